@@ -1,0 +1,1 @@
+"""The use-def graph, its edit primitives, op definitions and tensors."""

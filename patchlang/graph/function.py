@@ -1,0 +1,100 @@
+"""A function's body as a graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from . import ops, shapes
+from .graph import Graph, file_order, split_port
+from .node import Node, Tensor
+from .schema import AttrValue, FunctionDef, NodeDef, copied
+from .shapes import Shape
+from .snapshot import Record
+
+if TYPE_CHECKING:
+    from .model import Model
+
+
+class Function(Graph):
+    """Arguments become ARGUMENT nodes; results and control outputs are read by RESULT nodes."""
+
+    def __init__(self, model: Model, proto: FunctionDef) -> None:
+        super().__init__(model, proto.signature.name)
+        self.proto = proto
+        self._unknown_outputs: dict[Node, list[str]] = {}  # how outputs of unknown ops were spelled
+        arguments = [
+            NodeDef(name=arg.name, op=ops.ARGUMENT, attr={"T": AttrValue(type=arg.type)})
+            for arg in proto.signature.input_arg
+        ]
+        self.load([Record(model.new_id(), node) for node in (*arguments, *proto.node_def)])
+        self.arguments = [self.names[node.name] for node in arguments]
+        for arg in proto.signature.output_arg:
+            result = self.add_result(self.parse(proto.ret.get(arg.name, arg.name)))
+            result.name = arg.name
+            result.proto.attr["T"].type = arg.type
+        self._control_results = {key: Node(self, NodeDef(op=ops.RESULT)) for key in proto.control_ret}
+        for key, result in self._control_results.items():
+            control = self.named(proto.control_ret[key])
+            result.controls[control] = control.followers[result] = None
+
+    def parse(self, text: str) -> Tensor:
+        """`node:output:2` names the third tensor of the output called `output`."""
+        name, _, output = text.partition(":")
+        node = self.named(name)
+        if node.op == ops.ARGUMENT:
+            return Tensor(node, split_port(text)[1])
+        spellings = self._output_names(node)
+        if output not in spellings and f"{output}:0" in spellings:
+            output += ":0"
+        if output not in spellings:
+            spellings = self._unknown_outputs[node] = [*spellings, output]
+        return Tensor(node, spellings.index(output))
+
+    def spell(self, tensor: Tensor) -> str:
+        node, port = tensor
+        if node.op == ops.ARGUMENT:
+            return super().spell(tensor)
+        spellings = self._output_names(node)
+        return f"{node.name}:{spellings[port] if port < len(spellings) else f'output:{port}'}".rstrip(":")
+
+    def _output_names(self, node: Node) -> list[str]:
+        if node in self._unknown_outputs:
+            return self._unknown_outputs[node]
+        args = definition.output_arg if (definition := node.definition) else ()
+        return [f"{arg.name}:{index}" for arg in args for index in range(len(node.arg_types(arg)))]
+
+    def declared_shape(self, position: int) -> Shape:
+        """The shape that the function's own attrs claim for an argument."""
+        arg_attrs = self.proto.arg_attr.get(position)
+        if arg_attrs and (claim := arg_attrs.attr.get("_output_shapes")) and claim.list.shape:
+            return shapes.from_proto(claim.list.shape[0])
+        claims = self.proto.attr.get("_input_shapes")
+        if claims and position < len(claims.list.shape):
+            return shapes.from_proto(claims.list.shape[position])
+        return None
+
+    def forget_shape(self, position: int) -> None:
+        """Stop claiming a shape for an argument."""
+        self.proto = proto = copied(self.proto)
+        if position in proto.arg_attr and "_output_shapes" in proto.arg_attr[position].attr:
+            del proto.arg_attr[position].attr["_output_shapes"]
+        if (claims := proto.attr.get("_input_shapes")) and position < len(claims.list.shape):
+            claims.list.shape[position].CopyFrom(shapes.to_proto(None))
+        self.model.note(self.arguments[position])
+
+    def encode(self) -> FunctionDef:
+        proto, nodes = copied(self.proto), file_order(self)
+        del proto.node_def[:]
+        proto.node_def.extend(self.freeze(node).whole() for node in nodes)
+        for result in self.results:
+            proto.ret[result.name] = self.spell(result.inputs[0])
+        for key, result in self._control_results.items():
+            del proto.control_ret[key]
+            proto.signature.control_output[:] = [k for k in proto.signature.control_output if k != key]
+            for index, control in enumerate(result.controls):
+                name = f"{key}_{index}" if index else key
+                proto.control_ret[name] = control.name
+                proto.signature.control_output.append(name)
+        definitions = (node.definition for node in nodes if node.edited)
+        proto.signature.is_stateful |= any(d.is_stateful for d in definitions if d)
+        return proto

@@ -1,0 +1,197 @@
+"""A main graph with its functions and op definitions, and the record of what edits have changed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+from . import ops, shapes, walk
+from .dtypes import DType
+from .function import Function
+from .graph import Graph, file_order
+from .node import Node, Tensor
+from .schema import FunctionDef, GraphDef, NodeDef, OpDef, copied
+from .shapes import Shape
+from .snapshot import Origin, Record, Ref, Snapshot
+
+# Up to this GraphDef version, a placeholder's shape [] means unknown rather than scalar.
+_LAST_VERSION_WITHOUT_SCALARS = 21
+
+
+class Model:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        registry: Callable[[], Mapping[str, OpDef]] = dict,
+        externs: dict[str, list[tuple[DType | None, Shape]]] | None = None,
+    ) -> None:
+        """`registry` gives TensorFlow's ops. It is called late, as TensorFlow may still be loading."""
+        self.latest = snapshot
+        self.header = snapshot.header
+        self.externs = externs or {}  # the outputs of ops that TensorFlow lacks
+        self.library = {function.signature.name: function for function in self.header.library.function}
+        self.origin: Origin | None = None  # who is editing
+        self.log: list[Node] = []  # every change, for caches to catch up on
+        self.tally: Counter[str] = Counter()  # of nodes added and removed
+        self.analyses: dict[type, Any] = {}
+        self._registry = registry
+        self._functions: dict[str, Function] = {}
+        self._attr_specs: dict[str, dict[str, OpDef.AttrDef]] = {}
+        self._dirty: dict[Node, Origin | None] = {}
+        self._moved: dict[Ref, Ref] = {}
+        self._departed: set[int] = set()
+        taken = [record.id for record in snapshot.records] + list(snapshot.outputs or ())
+        self._ids = count(max(taken, default=-1) + 1)
+        self.main = Graph(self)
+        self.main.load(snapshot.records)
+        for key, ref in (snapshot.outputs or {}).items():
+            if tensor := self.tensor(ref):
+                self.main.add_result(tensor, key)
+
+    # Reading
+
+    @cached_property
+    def registered(self) -> Mapping[str, OpDef]:
+        return self._registry()
+
+    def definition(self, op: str) -> OpDef | None:
+        return self.registered.get(op) or (self.library[op].signature if op in self.library else None)
+
+    def attr_specs(self, op: str) -> dict[str, OpDef.AttrDef]:
+        if op not in self._attr_specs:
+            definition = self.definition(op)
+            self._attr_specs[op] = {spec.name: spec for spec in definition.attr} if definition else {}
+        return self._attr_specs[op]
+
+    def function(self, name: str) -> Function:
+        if name not in self._functions:
+            self._functions[name] = Function(self, self.library[name])
+        return self._functions[name]
+
+    def callees(self, node: Node) -> list[Function]:
+        """The functions that a node calls."""
+        if not self.library:
+            return []
+        direct = [node.op] if node.op in self.library and node.op not in self.registered else []
+        return [self.function(name) for name in direct + function_attrs(node.proto) if name in self.library]
+
+    def callers(self, graph: Graph) -> list[Node]:
+        """The nodes of a graph that call functions."""
+        if not self.library:
+            return []
+        return graph.with_op(op for op in graph.by_op if op in self.library or self._takes_function(op))
+
+    def _takes_function(self, op: str) -> bool:
+        return self.definition(op) is None or any("func" in s.type for s in self.attr_specs(op).values())
+
+    def called_by(self, nodes: Iterable[Node]) -> list[Function]:
+        """The functions that these nodes call, directly or not."""
+
+        def callees(callers: Iterable[Node]) -> list[Function]:
+            return [function for caller in callers for function in self.callees(caller)]
+
+        return list(walk.reach(callees(nodes), lambda function: callees(self.callers(function))))
+
+    def graphs(self) -> list[Graph]:
+        """The main graph and every function that it can call."""
+        return [self.main, *self.called_by(self.callers(self.main))]
+
+    @cached_property
+    def _loaded(self) -> dict[int, Node]:
+        return {node.id: node for node in self.main.names.values()}
+
+    def tensor(self, ref: Ref) -> Tensor | None:
+        """Look a tensor up by reference. Only for models that are not being edited."""
+        node = self._loaded.get(ref[0])
+        return Tensor(node, ref[1]) if node else None
+
+    def declared_shape(self, placeholder: Node) -> Shape:
+        attr = placeholder.proto.attr.get("shape")
+        shape = shapes.from_proto(attr.shape) if attr else None
+        is_old = self.header.versions.producer <= _LAST_VERSION_WITHOUT_SCALARS
+        return None if shape == () and is_old and placeholder.op == "Placeholder" else shape
+
+    # Recording edits
+
+    def new_id(self) -> int:
+        return next(self._ids)
+
+    def note(self, node: Node, event: str | None = None) -> None:
+        self.log.append(node)
+        self._dirty[node] = self.origin
+        if event:
+            self.tally[event] += 1
+
+    def note_move(self, old: Ref, new: Tensor) -> None:
+        """Record for the check that `new` now plays the part that `old` did."""
+        if old != new.ref and new.node.graph is self.main:
+            self._moved[old] = new.ref
+
+    def add_functions(self, other: GraphDef) -> None:
+        """Take in another graph's library, whose names must not clash with ours."""
+        if other.library.function:
+            self.header = copied(self.header)
+            self.header.library.MergeFrom(other.library)
+            self.library |= {function.signature.name: function for function in other.library.function}
+            self._attr_specs.clear()
+
+    def remove_functions(self, names: set[str]) -> None:
+        if names:
+            self.header = copied(self.header)
+            library = self.header.library
+            functions = [f for f in library.function if f.signature.name not in names]
+            gradients = [g for g in library.gradient if not {g.function_name, g.gradient_func} & names]
+            del library.function[:], library.gradient[:]
+            library.function.extend(functions)
+            library.gradient.extend(gradients)
+            self.library = {name: f for name, f in self.library.items() if name not in names}
+
+    def snapshot(self) -> Snapshot:
+        """The model as it stands, without orphans. The same object until something changes."""
+        changes: dict[int, Record | None] = {}
+        origins: dict[int | str, Origin] = {}
+        functions: dict[str, FunctionDef] = {}
+        for node, origin in self._dirty.items():
+            graph = node.graph
+            if isinstance(graph, Function):
+                if graph.name not in functions:
+                    functions[graph.name] = graph.encode()
+            elif node.op == ops.RESULT:
+                continue
+            elif node.live:
+                if node.record is graph.freeze(node) and node.id not in self._departed:
+                    continue
+                changes[node.id] = node.record
+            else:
+                changes.setdefault(node.id, None)  # unless its successor has the id
+                self._departed.add(node.id)
+            if origin:
+                origins[graph.name or node.id] = origin
+        self._dirty.clear()
+        self._store(functions)
+        outputs = {result.id: result.inputs[0].ref for result in self.main.results}
+        if changes or self.header is not self.latest.header or outputs != self.latest.outputs:
+            self.latest = Snapshot(changes, self.header, self.latest, outputs, self._moved, origins)
+            self._moved = {}
+        return self.latest
+
+    def _store(self, functions: dict[str, FunctionDef]) -> None:
+        if functions:
+            self.header = copied(self.header)
+            for function in self.header.library.function:
+                if function.signature.name in functions:
+                    function.CopyFrom(functions[function.signature.name])
+
+    def records(self) -> list[Record]:
+        """The main graph's nodes in the order in which they are written."""
+        self.snapshot()
+        return [node.record for node in file_order(self.main) if node.record]
+
+
+def function_attrs(proto: NodeDef) -> list[str]:
+    """The function names in a node's attrs, by the attrs' names."""
+    attrs = [proto.attr[key] for key in sorted(proto.attr)]
+    return [f.name for attr in attrs for f in ([attr.func] if attr.HasField("func") else attr.list.func)]

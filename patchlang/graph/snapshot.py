@@ -1,0 +1,73 @@
+"""A graph at one moment, as immutable records: what files are read into and written from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from ..diagnostics import Span
+from .schema import GraphDef, NodeDef, copied
+
+MAX_GRAPH_BYTES = 2**31 - 1  # what protobuf, and so TensorFlow, can parse
+WEIGHTS_BYTES = 4096  # constants from this size up keep their data outside the message
+
+# A tensor as (node id, port). An id outlives renaming and passes to a node's replacement, so a Ref
+# means "the same tensor" in every snapshot of one model.
+Ref: TypeAlias = tuple[int, int]
+
+
+class Record(NamedTuple):
+    """A node. Its message is shared and must not be changed."""
+
+    id: int
+    proto: NodeDef
+    weights: memoryview | None = None  # a large constant's `tensor_content`, left where it was read
+    encoded: memoryview | None = None  # the node's bytes in a binary file, if it is still as read
+
+    def whole(self) -> NodeDef:
+        """The message with its weights put back."""
+        if self.weights is None:
+            return self.proto
+        proto = copied(self.proto)
+        proto.attr["value"].tensor.tensor_content = bytes(self.weights)
+        return proto
+
+
+class Origin(NamedTuple):
+    """The statement that changed a node, and the match that it was editing."""
+
+    span: Span
+    match: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Holds only what changed since `parent`, so taking one costs what a statement touched."""
+
+    changes: dict[int, Record | None]
+    header: GraphDef  # all but the nodes: versions, the function library, unknown fields
+    parent: Snapshot | None = None
+    outputs: dict[int, Ref] | None = None  # keyed by ids that follow an output through edits
+    moved: dict[Ref, Ref] = field(default_factory=dict)  # what took the place of tensors that are gone
+    origins: dict[int | str, Origin] = field(default_factory=dict)  # by node id or function name
+
+    def since(self, ancestor: Snapshot | None = None) -> list[Snapshot]:
+        """The snapshots after `ancestor`, up to this one, oldest first."""
+        history: list[Snapshot] = []
+        snapshot: Snapshot | None = self
+        while snapshot is not None and snapshot is not ancestor:
+            history.append(snapshot)
+            snapshot = snapshot.parent
+        return history[::-1]
+
+    @cached_property
+    def records(self) -> list[Record]:
+        nodes: dict[int, Record | None] = {}
+        for snapshot in self.since():
+            nodes.update(snapshot.changes)
+        return [record for record in nodes.values() if record]
+
+    def origin(self, key: int | str) -> Origin | None:
+        """The last edit of a node or function."""
+        return next((s.origins[key] for s in reversed(self.since()) if key in s.origins), None)
