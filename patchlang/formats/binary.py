@@ -1,0 +1,72 @@
+"""Binary GraphDefs. Nodes are read and written one by one, so an untouched one keeps its bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from google.protobuf.message import DecodeError
+
+from ..graph.schema import GraphDef, NodeDef, copied
+from ..graph.snapshot import WEIGHTS_BYTES, Record, Snapshot
+from . import wire
+from .wire import Chunk
+
+# Field numbers, from a graph down to a constant's data.
+_NODE, _ATTR, _KEY, _VALUE, _TENSOR, _CONTENT = 1, 5, 1, 2, 8, 4
+_VALUE_KEY = b"".join(wire.nested(_KEY, [b"value"]))
+
+
+@dataclass(frozen=True)
+class BinaryGraph:
+    nodes: list[memoryview | list[Chunk]]  # as read, or in pieces
+    header: bytes
+
+    @classmethod
+    def split(cls, data: bytes) -> BinaryGraph:
+        view = memoryview(data)
+        nodes: list[memoryview | list[Chunk]] = []
+        header = []
+        for field in wire.fields(view):
+            if field.number != _NODE:
+                header.append(view[field.start : field.end])
+            elif field.content is None:
+                raise DecodeError(f"byte {field.start:,} starts no node")
+            else:
+                nodes.append(field.content)
+        return cls(nodes, b"".join(header))
+
+    @classmethod
+    def encode(cls, records: Sequence[Record], header: GraphDef | bytes) -> BinaryGraph:
+        rest = header if isinstance(header, bytes) else header.SerializeToString(deterministic=True)
+        return cls([record.encoded or _encode_node(record) for record in records], rest)
+
+    def decode(self, ids: Sequence[int] | None = None) -> Snapshot:
+        whole = (memoryview(b"".join(node)) if isinstance(node, list) else node for node in self.nodes)
+        records = map(_decode_node, ids or range(len(self.nodes)), whole)
+        return Snapshot({record.id: record for record in records}, GraphDef.FromString(self.header))
+
+    def chunks(self) -> Iterator[Chunk]:
+        for node in self.nodes:
+            yield from wire.nested(_NODE, node if isinstance(node, list) else [node])
+        yield self.header
+
+
+def _decode_node(identity: int, data: memoryview) -> Record:
+    for field in wire.fields(data) if len(data) > WEIGHTS_BYTES else ():
+        if field.number == _ATTR and field.content and field.content[: len(_VALUE_KEY)] == _VALUE_KEY:
+            rest, weights = wire.cut(field.content, (_VALUE, _TENSOR, _CONTENT))
+            proto = NodeDef.FromString(b"".join([data[: field.start], *wire.nested(_ATTR, rest), data[field.end :]]))
+            if proto.op == "Const" and weights:
+                return Record(identity, proto, weights, data)
+    return Record(identity, NodeDef.FromString(bytes(data)), None, data)
+
+
+def _encode_node(record: Record) -> list[Chunk]:
+    if record.weights is None:
+        return [record.proto.SerializeToString(deterministic=True)]
+    proto = copied(record.proto)
+    tensor = [proto.attr["value"].tensor.SerializeToString(), *wire.nested(_CONTENT, [record.weights])]
+    del proto.attr["value"]
+    entry = [_VALUE_KEY, *wire.nested(_VALUE, wire.nested(_TENSOR, tensor))]
+    return [proto.SerializeToString(deterministic=True), *wire.nested(_ATTR, entry)]

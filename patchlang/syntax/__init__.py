@@ -1,0 +1,1 @@
+"""Text to a typed tree with source spans."""
