@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from . import ops, shapes
 from .graph import Graph, file_order, split_port
 from .node import Node, Tensor
-from .schema import AttrValue, FunctionDef, NodeDef, copied
+from .schema import AttrValue, FunctionDef, NodeDef, OpDef, copied
 from .shapes import Shape
 from .snapshot import Record
 
@@ -82,19 +82,28 @@ class Function(Graph):
             claims.list.shape[position].CopyFrom(shapes.to_proto(None))
         self.model.note(self.arguments[position])
 
+    def control_outputs(self) -> dict[str, str]:
+        """The nodes that must run although no result needs them, by the signature's names for them."""
+        return {
+            f"{key}_{index}" if index else key: control.name
+            for key, result in self._control_results.items()
+            for index, control in enumerate(result.controls)
+        }
+
+    def signature(self) -> OpDef:
+        signature, controls = copied(self.proto.signature), self.control_outputs()
+        kept = [key for key in signature.control_output if key in controls]
+        signature.control_output[:] = list(dict.fromkeys([*kept, *controls]))
+        definitions = (node.definition for node in self.names.values() if node.live and node.edited)
+        signature.is_stateful |= any(definition.is_stateful for definition in definitions if definition)
+        return signature
+
     def encode(self) -> FunctionDef:
-        proto, nodes = copied(self.proto), file_order(self)
+        proto = copied(self.proto)
+        proto.signature.CopyFrom(self.signature())
         del proto.node_def[:]
-        proto.node_def.extend(self.freeze(node).whole() for node in nodes)
-        for result in self.results:
-            proto.ret[result.name] = self.spell(result.inputs[0])
-        for key, result in self._control_results.items():
-            del proto.control_ret[key]
-            proto.signature.control_output[:] = [k for k in proto.signature.control_output if k != key]
-            for index, control in enumerate(result.controls):
-                name = f"{key}_{index}" if index else key
-                proto.control_ret[name] = control.name
-                proto.signature.control_output.append(name)
-        definitions = (node.definition for node in nodes if node.edited)
-        proto.signature.is_stateful |= any(d.is_stateful for d in definitions if d)
+        proto.node_def.extend(self.freeze(node).whole() for node in file_order(self))
+        proto.ret.update({result.name: self.spell(result.inputs[0]) for result in self.results})
+        proto.control_ret.clear()
+        proto.control_ret.update(self.control_outputs())
         return proto

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import count
@@ -40,6 +40,8 @@ class Model:
         self._registry = registry
         self._functions: dict[str, Function] = {}
         self._attr_specs: dict[str, dict[str, OpDef.AttrDef]] = {}
+        self._calling_ops: dict[str, bool] = {}
+        self._callers: defaultdict[Function, list[Node]] | None = None
         self._dirty: dict[Node, Origin | None] = {}
         self._moved: dict[Ref, Ref] = {}
         self._departed: set[int] = set()
@@ -73,7 +75,7 @@ class Model:
 
     def callees(self, node: Node) -> list[Function]:
         """The functions that a node calls."""
-        if not self.library:
+        if not self.library or not (node.op in self.library or self.calls_functions(node.op)):
             return []
         direct = [node.op] if node.op in self.library and node.op not in self.registered else []
         return [self.function(name) for name in direct + function_attrs(node.proto) if name in self.library]
@@ -82,10 +84,22 @@ class Model:
         """The nodes of a graph that call functions."""
         if not self.library:
             return []
-        return graph.with_op(op for op in graph.by_op if op in self.library or self._takes_function(op))
+        return graph.with_op(op for op in graph.by_op if op in self.library or self.calls_functions(op))
 
-    def _takes_function(self, op: str) -> bool:
-        return self.definition(op) is None or any("func" in s.type for s in self.attr_specs(op).values())
+    def callers_of(self, function: Function) -> list[Node]:
+        if self._callers is None:
+            self._callers = defaultdict(list)
+            for caller in (node for graph in self.graphs() for node in self.callers(graph)):
+                for callee in self.callees(caller):
+                    self._callers[callee].append(caller)
+        return self._callers[function]
+
+    def calls_functions(self, op: str) -> bool:
+        """Whether an op may have attrs that name functions."""
+        if op not in self._calling_ops:
+            is_unknown = self.definition(op) is None and op not in (ops.ARGUMENT, ops.RESULT)
+            self._calling_ops[op] = is_unknown or any("func" in s.type for s in self.attr_specs(op).values())
+        return self._calling_ops[op]
 
     def called_by(self, nodes: Iterable[Node]) -> list[Function]:
         """The functions that these nodes call, directly or not."""
@@ -122,6 +136,8 @@ class Model:
     def note(self, node: Node, event: str | None = None) -> None:
         self.log.append(node)
         self._dirty[node] = self.origin
+        if self._callers is not None and (node.op in self.library or self.calls_functions(node.op)):
+            self._callers = None
         if event:
             self.tally[event] += 1
 
@@ -137,6 +153,7 @@ class Model:
             self.header.library.MergeFrom(other.library)
             self.library |= {function.signature.name: function for function in other.library.function}
             self._attr_specs.clear()
+            self._calling_ops.clear()
 
     def remove_functions(self, names: set[str]) -> None:
         if names:
@@ -162,7 +179,8 @@ class Model:
             elif node.op == ops.RESULT:
                 continue
             elif node.live:
-                if node.record is graph.freeze(node) and node.id not in self._departed:
+                before = node.record
+                if graph.freeze(node) is before and node.id not in self._departed:
                     continue
                 changes[node.id] = node.record
             else:

@@ -44,6 +44,10 @@ _RANDOM = re.compile(
     r"|(Parameterized)?TruncatedNormal|\w+CandidateSampler|SampleDistortedBoundingBox(V2)?"
     r"|Fractional(Max|Avg)Pool"
 )
+_WRITES_STATE = re.compile(
+    r"Assign\w*|(Resource)?(Apply\w+|CountUpTo|StridedSliceAssign|Scatter(Nd)?(Update|Add|Sub|Mul|Div|Max|Min))"
+    r"|LookupTable(Insert|Remove|Import)(V2)?|InitializeTable(V2)?|Rng\w+|Stateful(?!Partitioned)\w+"
+)
 _READS_STATE = re.compile(
     r"ReadVariableOp|VarIsInitializedOp|IsVariableInitialized|VariableShape|ResourceGather(Nd)?"
     r"|LookupTable(Find|Size|Export)(V2)?|GuaranteeConst|Empty|DeepCopy"
@@ -53,6 +57,11 @@ _READS_STATE = re.compile(
 def is_random(op: str) -> bool:
     """Whether the op draws random numbers, from the `seed` and `seed2` attrs."""
     return _RANDOM.fullmatch(op) is not None
+
+
+def writes_state(op: str) -> bool:
+    """Whether the op changes a variable or a table."""
+    return _WRITES_STATE.fullmatch(op) is not None
 
 
 def only_reads(op: str) -> bool:

@@ -1,0 +1,58 @@
+"""How tensors pass into and out of functions."""
+
+from __future__ import annotations
+
+from . import ops
+from .function import Function
+from .node import Node, Tensor
+
+
+def origins(tensor: Tensor) -> list[Tensor]:
+    """The tensors across a function's boundary that an argument, or a call's output, may be.
+
+    Empty if that cannot be said, as for a value that a loop changes.
+    """
+    node, port = tensor
+    if node.op == ops.ARGUMENT and isinstance(node.graph, Function):
+        position = node.graph.arguments.index(node)
+        passed = [_passed(caller, position) for caller in node.graph.model.callers_of(node.graph)]
+        return list(dict.fromkeys(filter(None, passed))) if all(passed) else []
+    if node.op in ops.LOOPS:
+        return [passed] if (passed := _passed(node, port)) else []
+    functions = node.graph.model.callees(node) if is_call(node) or node.op in ops.BRANCHES else []
+    results = [function.outputs for function in functions]
+    return [outputs[port] for outputs in results] if all(port < len(outputs) for outputs in results) else []
+
+
+def sources(node: Node) -> list[Tensor]:
+    """All that a node takes from across a function's boundary."""
+    model = node.graph.model
+    if not model.library:
+        return []
+    if node.op != ops.ARGUMENT:
+        return [tensor for function in model.callees(node) for tensor in function.outputs]
+    assert isinstance(node.graph, Function)
+    return origins(Tensor(node)) or [t for caller in model.callers_of(node.graph) for t in caller.inputs]
+
+
+def is_call(node: Node) -> bool:
+    """Whether the node does nothing but call one function."""
+    model = node.graph.model
+    return node.op in ops.CALLS or (node.op in model.library and node.op not in model.registered)
+
+
+def body(loop: Node) -> Function | None:
+    name = loop.proto.attr["body"].func.name if "body" in loop.proto.attr else ""
+    return loop.graph.model.function(name) if name in loop.graph.model.library else None
+
+
+def _passed(caller: Node, position: int) -> Tensor | None:
+    """The input that a function's argument always is when this node calls it."""
+    inputs = caller.inputs[1:] if caller.op in ops.BRANCHES else caller.inputs
+    if position >= len(inputs):
+        return None
+    if caller.op in ops.LOOPS and (function := body(caller)):
+        results = function.outputs
+        is_kept = len(results) == len(function.arguments) > position
+        return inputs[position] if is_kept and results[position].behind_identities().node is function.arguments[position] else None
+    return inputs[position] if is_call(caller) or caller.op in ops.BRANCHES else None

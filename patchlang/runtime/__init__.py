@@ -1,0 +1,1 @@
+"""TensorFlow's native library in a child process: op definitions, shapes, values and sessions."""

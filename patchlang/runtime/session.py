@@ -1,0 +1,87 @@
+"""Runs parts of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+from ..graph import attrs, liveness, ops, walk
+from ..graph.arrays import Array
+from ..graph.graph import in_order
+from ..graph.model import Model
+from ..graph.node import Node, Tensor
+from .client import TensorFlow, pack, unpack
+from .copy import CONFIG, Copy, is_stubbed
+from .process import RunError
+
+
+def import_whole(model: Model, tf: TensorFlow) -> Copy:
+    """Raise unless TensorFlow can import every node of the model."""
+    copy = Copy(model, tf, [*model.main.nodes(), *_still_read(model)], to_run=False)
+    tf.close(tf.open(copy.graph))
+    return copy
+
+
+def _still_read(model: Model) -> list[Node]:
+    return [node for graph in model.graphs() for node in graph.missing.values() if node.uses or node.followers]
+
+
+class Session:
+    """Holds only what some tensors need, since one node without a kernel would fail all the others.
+
+    The values of `cuts` are fed, so what is behind them is not needed.
+    """
+
+    def __init__(self, model: Model, tf: TensorFlow, tensors: Sequence[Tensor], cuts: Collection[Tensor] = ()) -> None:
+        self.model, self._tf = model, tf
+        self._cuts = dict.fromkeys(cuts)
+        roots = [tensor.node for tensor in tensors if tensor not in self._cuts]
+        self.nodes = dict.fromkeys(in_order(liveness.with_initializers(roots, self.producers)))
+        self.copy = Copy(model, tf, list(self.nodes), self._cuts, to_run=True)
+        self._key: int | None = None
+        self._is_spent = False
+        self._initializers = [writers[0] for node in self._state() if (writers := liveness.initializers(node))]
+        # Random ops and writers: they make a run depend on the runs before it.
+        self.restless = [node for node in self.copy.nodes if ops.is_random(node.op) or self._writes(node)]
+
+    def producers(self, node: Node) -> list[Node]:
+        if is_stubbed(node, self._tf) and not node.graph.has_control_flow:
+            return list(node.controls)
+        return [tensor.node for tensor in node.inputs if tensor not in self._cuts] + list(node.controls)
+
+    def inputs(self) -> list[Tensor]:
+        """What must be fed: the cuts, the placeholders, and those outputs of stubs that are read."""
+        return [tensor for tensor in self.copy.feeds if tensor.dtype is None or tensor.dtype.kind != "handle"]
+
+    def run(self, feeds: Mapping[Tensor, Array], fetches: Sequence[Tensor], *, afresh: bool = True) -> list[Array]:
+        """Unless `afresh` is off, state and random ops start over, so that runs can be compared."""
+        if not self._tf.is_open(self._key):
+            self._key, self._is_spent = self._tf.open(self.copy.graph), True
+        fed: list[object] = [[name, pack(feeds[t], t.dtype)] for t, name in self.copy.feeds.items() if t in feeds]
+        fed += [[self.copy.name(n), self._tf.store(n, attrs.value_of(n, "value"))] for n in self.copy.weights]
+        if self._is_spent and afresh:
+            self._tf.call("start", self._key, CONFIG)
+            for node in self._initializers:
+                self._tf.call("run", self._key, fed, [], [self.copy.name(node)])
+        self._is_spent = bool(self.restless)
+        for tensor in fetches:
+            if tensor.port >= len(tensor.node.outputs) or (tensor.dtype and tensor.dtype.kind == "handle"):
+                raise RunError(f"{tensor} has no value that can be fetched")
+        distinct = list(dict.fromkeys(fetches))
+        values = self._tf.call("run", self._key, fed, [self.copy.locate(t) for t in distinct], []) if distinct else []
+        results = dict(zip(distinct, map(unpack, values), strict=True))
+        return [results[tensor] for tensor in fetches]
+
+    def close(self) -> None:
+        self._tf.close(self._key)
+
+    def _state(self) -> list[Node]:
+        """Variables and tables, each after those that its first value is made from."""
+        state = [node for node in self.nodes if node.op in ops.STATE]
+
+        def sources(node: Node) -> list[Node]:
+            return self.producers(node) + (liveness.initializers(node)[:1] if node.op in ops.STATE else [])
+
+        return [node for node in walk.postorder(state, sources) if node.op in ops.STATE]
+
+    def _writes(self, node: Node) -> bool:
+        return ops.writes_state(node.op) and node not in self._initializers

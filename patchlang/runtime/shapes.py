@@ -1,0 +1,188 @@
+"""Static shapes, inferred by TensorFlow on a mirror of the graph that grows as shapes are asked for.
+
+A graph may also claim shapes in attrs, and often knows more that way than can be inferred. A claim is
+believed unless an edit upstream may have changed the shape, in which case the node is `unsettled`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import count, zip_longest
+from typing import Any
+
+from ..diagnostics import MisfitError
+from ..graph import attrs, calls, dtypes, ops, shapes
+from ..graph.analysis import Analysis
+from ..graph.function import Function
+from ..graph.model import Model
+from ..graph.node import Node, Tensor
+from ..graph.schema import AttrValue, GraphDef
+from ..graph.shapes import Shape
+from .client import TensorFlow, grouped, pack_attrs
+from .process import RunError
+
+_keys = count()
+
+
+@dataclass(eq=False)
+class _Mirrored:
+    node: Node
+    ports: int
+    unsettled: bool
+    sources: list[_Mirrored]
+    key: int = field(default_factory=lambda: next(_keys))
+    shapes: list[Shape] | None = None  # until the worker has answered
+    fault: tuple[Node, str] | None = None  # a node, here or upstream, whose inputs do not fit it
+
+
+class Shapes(Analysis[_Mirrored]):
+    def __init__(self, model: Model, tf: TensorFlow, assumed: dict[Tensor, Shape] | None = None) -> None:
+        """`assumed` overrides the shapes of inputs, to try out others."""
+        super().__init__(model)
+        self.tf = tf
+        self._assumed = assumed or {}
+        self._key: int | None = None
+        self._queue: list[tuple[_Mirrored, list[Any]]] = []
+
+    def shape(self, tensor: Tensor) -> Shape:
+        """What is known, even downstream of a fault."""
+        return self._shape(self._mirror([tensor.node])[0], tensor.port)
+
+    def checked(self, tensor: Tensor) -> Shape:
+        """As `shape`, but an error if edits have left shapes upstream that do not fit."""
+        if fault := self.fault([tensor.node]):
+            raise MisfitError(f"the shapes do not fit at {fault[0]}: {fault[1]}")
+        return self.shape(tensor)
+
+    def fault(self, nodes: Sequence[Node]) -> tuple[Node, str] | None:
+        mirrored = self._mirror(nodes)
+        self._flush()
+        return next((fact.fault for fact in mirrored if fact.fault), None)
+
+    def is_unsettled(self, node: Node) -> bool:
+        return self._mirror([node])[0].unsettled
+
+    def close(self) -> None:
+        self.tf.close(self._key)
+
+    def _mirror(self, nodes: Sequence[Node]) -> list[_Mirrored]:
+        if not self.tf.is_open(self._key):
+            self._key = self.tf.open(GraphDef(versions=self.model.header.versions))
+            self.facts.clear()
+            self._queue.clear()
+        self.prepare(nodes)
+        return [self.facts[node] for node in nodes]
+
+    def needs(self, node: Node) -> Sequence[Node]:
+        tensors = [*node.inputs, *(node.former_inputs or {}).values(), *calls.sources(node)]
+        return [tensor.node for tensor in tensors if tensor.node.op not in ops.BACK_EDGES]
+
+    def compute(self, node: Node) -> _Mirrored:
+        linked = calls.sources(node)
+        sources = [self.facts[t.node] for t in (*node.inputs, *linked) if t.node in self.facts]
+        unsettled = node.edited or node.is_draft or Tensor(node) in self._assumed
+        unsettled = unsettled or any(self._is_altered(node, position) for position in range(len(node.inputs)))
+        unsettled = unsettled or any(self.facts[t.node].unsettled for t in linked if t.node in self.facts)
+        outputs = node.outputs
+        fact = _Mirrored(node, len(outputs), unsettled, sources)
+        claims = [] if unsettled else claimed(node)
+        op, settings, inputs, known = self._recipe(node)
+        known = [shapes.merged(*pair) for pair in zip_longest(known, claims)]
+        types = [(tensor.dtype or dtypes.FLOAT32).enum for tensor in outputs]
+        self._queue.append((fact, [fact.key, op, settings, inputs, types, known]))
+        return fact
+
+    def _recipe(self, node: Node) -> tuple[str | None, list[Any], list[Any], list[Shape]]:
+        """The op, attrs and inputs that mirror a node, and shapes known beforehand. No op means a stand-in."""
+        if Tensor(node) in self._assumed:
+            return None, [], [], [self._assumed[Tensor(node)]]
+        if node.op in ops.PLACEHOLDERS:
+            return None, [], [], [self.model.declared_shape(node)]
+        if node.weights is not None:
+            return None, [], [], [shapes.from_proto(node.proto.attr["value"].tensor.tensor_shape)]
+        if node.op in self.model.externs:
+            return None, [], [], [shape for _, shape in self.model.externs[node.op]]
+        if node.op == ops.ARGUMENT or self.model.callees(node):
+            origins = [calls.origins(tensor) for tensor in node.outputs]
+            only = [tensors[0] for tensors in origins if len(tensors) == 1]
+            if origins and len(only) == len(origins) and (links := self._links(only)):
+                # Identity passes on more than a shape: constant values, and what is inside a handle.
+                return ("Identity", [], [(False, links)], []) if len(links) == 1 else ("IdentityN", [], [(True, links)], [])
+            return None, [], [], [reduce(shapes.common, map(self._known, ts)) if ts else None for ts in origins]
+        links = self._links(node.inputs)
+        if links is None or not self.tf.is_safe(node.op) or self.model.calls_functions(node.op):
+            return None, [], [], []
+        try:
+            return node.op, pack_attrs(node), grouped(node, links), []
+        except RunError:
+            return None, [], [], []
+
+    def _links(self, tensors: Sequence[Tensor]) -> list[Any] | None:
+        """None if one of the tensors is not in the mirror, as round a loop."""
+        facts = [self.facts.get(t.node) if t.node.op not in ops.BACK_EDGES else None for t in tensors]
+        links = [(fact.key, t.port) for fact, t in zip(facts, tensors, strict=True) if fact and t.port < fact.ports]
+        return links if len(links) == len(tensors) else None
+
+    def _is_altered(self, node: Node, position: int) -> bool:
+        new = node.inputs[position]
+        old = (node.former_inputs or {}).get(position, new)
+        if old.node in self.facts and self.facts[old.node].unsettled:
+            return True
+        if old == new:
+            return False
+        shape = self._known(new)
+        may_be_a_shape = new.dtype in (dtypes.INT32, dtypes.INT64) and (shape is None or len(shape) < 3)
+        if may_be_a_shape and new.node.op not in ops.INPUTS and old.behind_identities() != new.behind_identities():
+            return True
+        return not shapes.implies(shape, self._known(old))
+
+    def _known(self, tensor: Tensor) -> Shape:
+        return self._shape(self.facts[tensor.node], tensor.port) if tensor.node in self.facts else None
+
+    def _shape(self, fact: _Mirrored, port: int) -> Shape:
+        if fact.shapes is None:
+            self._flush()
+        return fact.shapes[port] if fact.shapes and port < len(fact.shapes) else None
+
+    def _flush(self) -> None:
+        queue, self._queue = self._queue, []
+        answers = self.tf.call("infer", self._key, [request for _, request in queue]) if queue else []
+        for (fact, _), (found, error) in zip(queue, answers, strict=True):
+            fact.shapes = [None if shape is None else tuple(shape) for shape in found]
+            fact.fault = next((source.fault for source in fact.sources if source.fault), None)
+            if error and fact.unsettled and not fact.fault:
+                fact.fault = fact.node, RunError(error).message
+            fact.sources = []
+
+
+def claimed(node: Node) -> list[Shape]:
+    """The shapes that the graph itself claims for a node's outputs."""
+    if node.op == ops.ARGUMENT and isinstance(node.graph, Function):
+        return [node.graph.declared_shape(node.graph.arguments.index(node))]
+    own = attrs.shape_claims(node, "output_shapes") if node.op in ops.BRANCHES or node.op in ops.LOOPS else []
+    return [shapes.merged(*pair) for pair in zip_longest(own, attrs.shape_claims(node))]
+
+
+def drop_stale_claims(inferred: Shapes) -> None:
+    """Drop the shape claims that edits have put in doubt, unless inference bears them out."""
+    model = inferred.model
+    if not model.log:
+        return
+    nodes = [node for graph in model.graphs() for node in graph.names.values() if node.live]
+    claimants = [node for node in nodes if any(shape is not None for shape in claimed(node))]
+    doubted = [node for node in claimants if inferred.is_unsettled(node)]
+    inferred.fault(doubted)  # one request for all of them
+    actual = {node: [inferred.shape(tensor) for tensor in node.outputs] for node in doubted}
+    for node, found in actual.items():
+        if len(claimed(node)) == len(found) and all(map(shapes.implies, found, claimed(node))):
+            continue
+        if node.op == ops.ARGUMENT and isinstance(node.graph, Function):
+            node.graph.forget_shape(node.graph.arguments.index(node))
+            continue
+        node.graph.set_attr(node, "_output_shapes", None)
+        if attrs.shape_claims(node, "output_shapes") and model.callees(node):
+            # Without the attr, a loop's outputs would be taken to have the shapes of its inputs.
+            listed = AttrValue.ListValue(shape=map(shapes.to_proto, found))
+            node.graph.set_attr(node, "output_shapes", AttrValue(list=listed))
