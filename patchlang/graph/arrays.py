@@ -18,6 +18,10 @@ from .snapshot import MAX_GRAPH_BYTES
 Array: TypeAlias = NDArray[Any]
 
 
+class Draws(np.ndarray[Any, Any]):
+    """Random numbers, which are rounded down where whole ones are needed."""
+
+
 @cache
 def numpy_type(dtype: DType) -> np.dtype[Any]:
     if dtype.kind == "handle":
@@ -52,6 +56,8 @@ def strings(items: Any, shape: tuple[int, ...]) -> Array:
 def converted(array: Array, dtype: DType) -> Array:
     """The array as `dtype`. Floats may be rounded; anything else that would change a value is an error."""
     source = dtype_of(array)
+    if isinstance(array, Draws):
+        array = np.asarray(np.floor(array) if dtype.kind in ("int", "quantized") else array)
     if source is dtype is dtypes.STRING:
         return strings(array.flat, array.shape)
     if array.dtype == numpy_type(dtype):

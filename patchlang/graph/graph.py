@@ -170,9 +170,9 @@ class Graph:
         if old or added:
             self.model.note(node)
 
-    def set_attr(self, node: Node, key: str, value: AttrValue | None) -> None:
-        """Set an attr or, with None, drop it."""
-        holds_weights = key == "value" and node.weights is not None
+    def set_attr(self, node: Node, key: str, value: AttrValue | None, weights: memoryview | None = None) -> None:
+        """Set an attr or, with None, drop it. `weights` go with a constant's `value`."""
+        holds_weights = key == "value" and (node.weights is not None or weights is not None)
         if not holds_weights and node.proto.attr.get(key) == value:
             return
         attrs = self._own_proto(node).attr
@@ -181,10 +181,10 @@ class Graph:
         else:
             attrs[key].CopyFrom(value)
         if holds_weights:
-            node.weights = None
+            node.weights = weights
         if key == "_class":
             self._index_colocation(node)
-        node.edited |= not key.startswith("_")
+        node.edited |= not key.startswith("_") and key != "output_shapes"
         self.model.note(node)
 
     def set_device(self, node: Node, device: str) -> None:
@@ -213,6 +213,13 @@ class Graph:
             for changed in (node, *node.readers(), *node.followers):
                 self.model.note(changed)
         self._recolocate(dict(spellings))
+
+    def reorder(self, nodes: Sequence[Node]) -> None:
+        """Put the live nodes in this order."""
+        if nodes != self.nodes():
+            for rank, node in enumerate(nodes):
+                node.rank = rank
+            self.model.note(nodes[0])
 
     def retire(self, node: Node) -> None:
         """Make an unread node an orphan: out of the graph, but still known by name."""

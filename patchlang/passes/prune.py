@@ -1,0 +1,27 @@
+"""`prune`: remove what the outputs do not need, in functions too, and the functions that nothing calls."""
+
+from __future__ import annotations
+
+from ..diagnostics import MisfitError
+from ..edit.editor import Editor
+from ..graph import liveness, ops
+from ..graph.function import Function
+from ..graph.graph import Graph
+
+
+def prune(editor: Editor) -> None:
+    model = editor.model
+    if not model.main.results:
+        raise MisfitError("the graph has no outputs, so nothing would be left", "name them with `outputs`")
+    _prune(model.main)
+    for function in model.graphs()[1:]:
+        _prune(function)
+    model.remove_functions(set(model.library) - {graph.name for graph in model.graphs()})
+
+
+def _prune(graph: Graph) -> None:
+    roots = list(graph.results)
+    if isinstance(graph, Function):  # everything in a function that has an effect runs, read or not
+        roots += filter(liveness.has_side_effects, graph.nodes())
+    keep = liveness.needed(roots)
+    graph.remove([node for node in graph.nodes() if node not in keep and node.op != ops.ARGUMENT])
