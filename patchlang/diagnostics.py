@@ -85,6 +85,10 @@ class PatchlangError(Exception):
             ]
         return "\n".join(lines + [f"{margin}= {printable(note)}" for note in self.notes])
 
+    def headed(self, reason: str | None) -> PatchlangError:
+        """The same error under a patch's own words for it."""
+        return type(self)(reason, self.message, *self.notes, span=self.span) if reason else self
+
     def to_json(self) -> dict[str, Any]:
         span = self.span
         place = {"file": span.source.name, "line": span.line, "column": span.column} if span else {}

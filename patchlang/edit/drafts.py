@@ -30,14 +30,16 @@ def operand(graph: Graph, value: Any, dtype: DType | None = None, role: str = ""
     """A value as a tensor. As in TensorFlow, a list that holds tensors is stacked."""
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, list) and _tensors_in(value):
+    if isinstance(value, list) and tensors_in(value):
         return build(graph, "Pack", [value])
     return constant(graph, value, dtype, role)
 
 
 def identity(tensors: Sequence[Tensor]) -> Tensor:
     graph = tensors[0].node.graph
-    return build(graph, "Identity", tensors) if len(tensors) == 1 else build(graph, "IdentityN", [list(tensors)])
+    return (
+        build(graph, "Identity", tensors) if len(tensors) == 1 else build(graph, "IdentityN", [list(tensors)])
+    )
 
 
 def clone(node: Node, inputs: Sequence[Tensor] | None = None) -> Node:
@@ -45,7 +47,11 @@ def clone(node: Node, inputs: Sequence[Tensor] | None = None) -> Node:
 
 
 def build(
-    graph: Graph, op: str, positional: Sequence[Any], keywords: Mapping[str, Any] = {}, like: Node | None = None
+    graph: Graph,
+    op: str,
+    positional: Sequence[Any],
+    keywords: Mapping[str, Any] = {},
+    like: Node | None = None,
 ) -> Tensor:
     """`keywords` name inputs or attrs. An input that is not a tensor becomes a constant."""
     model = graph.model
@@ -57,7 +63,11 @@ def build(
     if op == "Const":
         return _const(node, positional, keywords, like)
     if definition is None:  # declared by `extern op`
-        inputs = [item for value in positional for item in (value if _tensors_in(value) and isinstance(value, list) else [value])]
+        inputs = [
+            item
+            for value in positional
+            for item in (value if tensors_in(value) and isinstance(value, list) else [value])
+        ]
         node.inputs = [operand(graph, value) for value in inputs]
         settings = keywords
     else:
@@ -69,6 +79,11 @@ def build(
         _connect(node, definition, given, settings, like)
         signatures.require_attrs(node)
     return Tensor(node)
+
+
+def signature_text(definition: OpDef) -> str:
+    inputs = [f"[{arg.name}]" if is_list(arg) else arg.name for arg in definition.input_arg]
+    return f"{definition.name}({', '.join(inputs)})"
 
 
 def _const(node: Node, positional: Sequence[Any], keywords: Mapping[str, Any], like: Node | None) -> Tensor:
@@ -89,7 +104,7 @@ def _const(node: Node, positional: Sequence[Any], keywords: Mapping[str, Any], l
 
 def _arguments(definition: OpDef, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     names = [arg.name for arg in definition.input_arg]
-    signature = f"{definition.name}({', '.join(f'[{a.name}]' if is_list(a) else a.name for a in definition.input_arg)})"
+    signature = signature_text(definition)
     if len(positional) > len(names):
         message = f"{definition.name} takes {counted(len(names), 'input')}, but is given {len(positional)}"
         raise MisfitError(message, f"its inputs are {signature}; attrs are given by name")
@@ -99,21 +114,29 @@ def _arguments(definition: OpDef, positional: Sequence[Any], keywords: Mapping[s
             raise MisfitError(f"{name} is given twice", f"its inputs are {signature}")
     if missing := [name for name in names if name not in given]:
         known = {*names, *(spec.name for spec in definition.attr)}
-        hints = [f"{key}: {hint}" for key in keywords if key not in known and (hint := did_you_mean(key, missing))]
-        raise MisfitError(f"{definition.name} needs {listing(missing)}", f"its inputs are {signature}", *hints)
+        hints = [
+            f"{key}: {hint}" for key in keywords if key not in known and (hint := did_you_mean(key, missing))
+        ]
+        raise MisfitError(
+            f"{definition.name} needs {listing(missing)}", f"its inputs are {signature}", *hints
+        )
     for arg in definition.input_arg:
         if is_list(arg) and not isinstance(given[arg.name], list):
             raise MisfitError(f"{arg.name} of {definition.name} is a list", f"its inputs are {signature}")
     return given
 
 
-def _connect(node: Node, definition: OpDef, given: dict[str, Any], settings: Mapping[str, Any], like: Node | None) -> None:
+def _connect(
+    node: Node, definition: OpDef, given: dict[str, Any], settings: Mapping[str, Any], like: Node | None
+) -> None:
     groups = [(arg, given[arg.name] if is_list(arg) else [given[arg.name]]) for arg in definition.input_arg]
     wanted: dict[str, DType | None] = {}
     for key in dict.fromkeys(arg.type_attr for arg in definition.input_arg if arg.type_attr):
         values = [value for arg, group in groups if arg.type_attr == key for value in group]
         inherited = attrs.value_of(like, key) if like and like.op == node.op else None
-        wanted[key] = settings.get(key) or _common_type(values, node.graph.model.attr_specs(node.op)[key], inherited)
+        wanted[key] = settings.get(key) or _common_type(
+            values, node.graph.model.attr_specs(node.op)[key], inherited
+        )
     connected = []
     for arg, group in groups:
         dtype = wanted[arg.type_attr] if arg.type_attr else dtypes.from_enum(arg.type)
@@ -131,9 +154,9 @@ def _connect(node: Node, definition: OpDef, given: dict[str, Any], settings: Map
 
 def _common_type(values: list[Any], spec: OpDef.AttrDef, inherited: Any) -> DType | None:
     """The type for the literals among some inputs that share a type attr."""
-    if typed := [tensor.dtype for tensor in _tensors_in(values) if tensor.dtype]:
+    if typed := [tensor.dtype for tensor in tensors_in(values) if tensor.dtype]:
         return typed[0]
-    if _tensors_in(values) or not values:
+    if tensors_in(values) or not values:
         return None
     allowed = [dtypes.from_enum(enum) for enum in spec.allowed_values.list.type]
     values = sorted(values, key=lambda value: not isinstance(value, np.ndarray))
@@ -149,9 +172,9 @@ def _common_type(values: list[Any], spec: OpDef.AttrDef, inherited: Any) -> DTyp
     return next(dtype for dtype in choices if dtype and (not allowed or dtype in allowed))
 
 
-def _tensors_in(value: Any) -> list[Tensor]:
+def tensors_in(value: Any) -> list[Tensor]:
     if isinstance(value, list):
-        return [tensor for item in value for tensor in _tensors_in(item)]
+        return [tensor for item in value for tensor in tensors_in(item)]
     return [value] if isinstance(value, Tensor) else []
 
 

@@ -60,7 +60,7 @@ class Editor:
     def redirect(self, old: Tensor, new: Tensor, *, outputs: bool) -> int:
         """Move the readers of `old` to a live tensor, except those that it needs. Gives how many moved."""
         needed = walk.needed_after(old.node, new.node)
-        uses = [use for use in old.uses if use.reader not in needed and (outputs or not _is_output(use))]
+        uses = [use for use in old.uses if use.reader not in needed and (outputs or not use.is_output)]
         for use in uses:
             self.connect(use, new)
         if uses and not old.uses:
@@ -68,33 +68,40 @@ class Editor:
         return len(uses)
 
     def replace(
-        self, old: Node, results: Mapping[int, Tensor], name: str | None = None, controls: Iterable[Node] | None = None
-    ) -> None:
+        self,
+        old: Node,
+        results: Mapping[int, Tensor],
+        name: str | None = None,
+        controls: Iterable[Node] | None = None,
+    ) -> bool:
         """Let `results`, by port, take over a node's readers and control edges. A draft also takes its name.
 
-        `controls` are the control inputs to hand on, by default the node's own.
+        `controls` are the control inputs to hand on, by default the node's own. Gives whether
+        the node is discarded, which it is not if the results need it or only repeat it.
         """
         graph, waits_for = old.graph, list(old.controls if controls is None else controls)
         for reader, position in old.uses:
             if (port := reader.inputs[position].port) not in results:
                 user = "is an output" if reader.op == ops.RESULT else f"is read by {reader}"
-                raise MisfitError(f"nothing replaces {Tensor(old, port)}, which {user}", "a list replaces several outputs")
+                raise MisfitError(
+                    f"nothing replaces {Tensor(old, port)}, which {user}", "a list replaces several outputs"
+                )
         if not results:
             raise MisfitError(f"nothing replaces {old}")
         drafted = pending(results.values())
         if all(tensor == (old, port) for port, tensor in results.items()):
-            return
+            return False
         results = self._keeping_roles(old, dict(results), waits_for, name)
         if name in (None, old.name) and set(old.controls) == set(waits_for):
             if all(is_same(tensor, Tensor(old, port)) for port, tensor in results.items()):
-                return
+                return False
         site = Site.at(Tensor(old, min(results)), name)
         needed = set[Node]().union(*(walk.needed_after(old, tensor.node) for tensor in results.values()))
         if old.op == ops.ARGUMENT or (old in needed and (old.op in ops.INPUTS or old.op in ops.STATE)):
             # Others know it by its name, so it stays as it is.
             for port, tensor in results.items():
                 self.redirect(Tensor(old, port), place(tensor, site), outputs=True)
-            return
+            return False
         if old in needed:
             results = self._set_aside(old, results, needed, drafted)
         first = results[min(results)]
@@ -104,7 +111,9 @@ class Editor:
         identity = old.id if first.port == min(results) else None
         for port, tensor in results.items():
             here = site if port == min(results) else Site.at(Tensor(old, port), name)
-            results[port] = place(tensor, here, *((name or old.name, identity) if tensor.node is heir else ()))
+            results[port] = place(
+                tensor, here, *((name or old.name, identity) if tensor.node is heir else ())
+            )
         for use in uses:
             self.connect(use, results[use.reader.inputs[use.position].port])
         for follower in followers:
@@ -119,27 +128,34 @@ class Editor:
         graph.remove([old])
         if offered := self._unread.pop(old, None):
             self._unread[first.node] = offered
+        return old not in needed
 
     def _keeping_roles(
         self, old: Node, results: dict[int, Tensor], waits_for: list[Node], name: str | None
     ) -> dict[int, Tensor]:
         """The results, behind an `Identity` where they could not otherwise stand in for the node."""
         first = results[min(results)]
-        is_whole = first.node.is_draft and all(tensor == (first.node, port) for port, tensor in results.items())
+        is_whole = first.node.is_draft and all(
+            tensor == (first.node, port) for port, tensor in results.items()
+        )
         readers = {reader.op for reader in old.readers()}
         if is_whole or sorted(results) != list(range(len(results))):
             return results
         if not (
             name
-            or any(map(_is_output, old.uses))
+            or any(use.is_output for use in old.uses)
             or (old.followers and first.node.op in ops.SWITCHES)
-            or (waits_for and (ops.RESULT in readers or readers & ops.MERGES))  # neither waits for control inputs
+            or (
+                waits_for and (ops.RESULT in readers or readers & ops.MERGES)
+            )  # neither waits for control inputs
             or (not first.node.is_draft and len(results) == 1 and not is_within(first, Site.at(Tensor(old))))
         ):
             return results
         return dict(enumerate(drafts.identity(list(results.values())).node.outputs))
 
-    def _set_aside(self, old: Node, results: dict[int, Tensor], needed: set[Node], drafted: list[Node]) -> dict[int, Tensor]:
+    def _set_aside(
+        self, old: Node, results: dict[int, Tensor], needed: set[Node], drafted: list[Node]
+    ) -> dict[int, Tensor]:
         """Give those that still need the old node a copy of it, so that its name and readers can pass on."""
         graph, copy = old.graph, drafts.clone(old)
         copy.controls = dict(old.controls)
@@ -160,15 +176,25 @@ class Editor:
     def remove(self, nodes: Sequence[Node]) -> None:
         doomed, contexts = set(nodes), Contexts.on(self.model)
         for node in nodes:
-            if left := [use.reader for use in node.uses if use.reader not in doomed and not _is_output(use)]:
-                who = listing(list(dict.fromkeys(f"the result of {n.graph.name}" if n.op == ops.RESULT else n for n in left)))
-                raise MisfitError(f"{node} is still read by {who}", "`bypass` connects its readers to its input")
+            if left := [use.reader for use in node.uses if use.reader not in doomed and not use.is_output]:
+                who = listing(
+                    list(
+                        dict.fromkeys(
+                            f"the result of {n.graph.name}" if n.op == ops.RESULT else n for n in left
+                        )
+                    )
+                )
+                raise MisfitError(
+                    f"{node} is still read by {who}", "`bypass` connects its readers to its input"
+                )
         stranded = {f: contexts.around(f) for node in nodes for f in node.followers if f not in doomed}
-        lost = [use.reader for node in nodes for use in node.uses if _is_output(use)]
+        lost = [use.reader for node in nodes for use in node.uses if use.is_output]
         main = self.model.main
         if lost and len(lost) == len(main.results):
             # Else the whole graph would go, as orphans.
-            behind = walk.reach([r.inputs[0] for r in lost], lambda t: t.node.inputs[:1] if t.node in doomed else [])
+            behind = walk.reach(
+                [r.inputs[0] for r in lost], lambda t: t.node.inputs[:1] if t.node in doomed else []
+            )
             for tensor in [tensor for tensor in behind if tensor.node not in doomed]:
                 main.add_result(tensor)
         for result in lost:
@@ -209,14 +235,12 @@ def is_same(new: Tensor, old: Tensor) -> bool:
             return False
         if draft.proto.device not in ("", node.proto.device) or not attrs.same_settings(draft, node):
             return False
-        if any(node.proto.attr.get(key) != attr for key, attr in draft.proto.attr.items() if key.startswith("_")):
+        if any(
+            node.proto.attr.get(key) != attr for key, attr in draft.proto.attr.items() if key.startswith("_")
+        ):
             return False
         # Two placeholders or random ops that look alike are still two.
         if len(seen) > 1 and (node.op in ops.INPUTS or node.op in ops.STATE or ops.is_random(node.op)):
             return False
         pairs += zip(draft.inputs, node.inputs, strict=True)
     return True
-
-
-def _is_output(use: Use) -> bool:
-    return use.reader.op == ops.RESULT and not use.reader.graph.name

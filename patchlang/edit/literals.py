@@ -25,8 +25,8 @@ _FORMS = {
 }
 
 
-def show(value: Any) -> str:
-    """A value as a patch would write it."""
+def show(value: Any, whole: bool = False) -> str:
+    """A value as a patch would write it. A long list is cut short, unless it is wanted `whole`."""
     if isinstance(value, np.ndarray):
         return show(value.tolist()) if value.size <= 8 and not value.dtype.kind == "f" else _show_array(value)
     if isinstance(value, bool | np.bool_):
@@ -34,7 +34,12 @@ def show(value: Any) -> str:
     if isinstance(value, str | bytes):
         return f'"{value if isinstance(value, str) else value.decode(errors="replace")}"'
     if isinstance(value, list):
-        return "[" + ", ".join(map(show, value[:12])) + (", ...]" if len(value) > 12 else "]")
+        shown = value if whole else value[:12]
+        return (
+            "["
+            + ", ".join(show(item, whole) for item in shown)
+            + (", ...]" if len(shown) < len(value) else "]")
+        )
     return f'pbtxt("{shortened(str(value))}")' if isinstance(value, AttrValue) else str(value)
 
 
@@ -68,7 +73,9 @@ def to_attr(value: Any, key: str, spec: OpDef.AttrDef | None) -> AttrValue:
     if isinstance(value, AttrValue):
         attr = value
     else:
-        if isinstance(value, np.ndarray | np.generic) and (spec is None and value.ndim < 2 or spec and "tensor" not in spec.type):
+        if isinstance(value, np.ndarray | np.generic) and (
+            spec is None and value.ndim < 2 or spec and "tensor" not in spec.type
+        ):
             value = value.tolist()
         kind = spec.type if spec else _guess(value)
         if not kind.startswith("list("):
@@ -88,7 +95,11 @@ def check_attr(attr: AttrValue, spec: OpDef.AttrDef) -> None:
     is_list, held = spec.type.startswith("list("), attr.WhichOneof("value")
     if held == "placeholder":
         return
-    fits = held in ("list", None) and all(f.name == field for f, _ in attr.list.ListFields()) if is_list else held == field
+    fits = (
+        held in ("list", None) and all(f.name == field for f, _ in attr.list.ListFields())
+        if is_list
+        else held == field
+    )
     if not fits:
         raise MisfitError(f"{spec.name} must be {a(spec.type)}, but is {show(attrs.decode(attr))}")
     items = getattr(attr.list, field) if is_list else [getattr(attr, field)]
@@ -97,7 +108,9 @@ def check_attr(attr: AttrValue, spec: OpDef.AttrDef) -> None:
         choices = listing([show(choice) for choice in attrs.decode(spec.allowed_values)], "or", most=8)
         raise MisfitError(f"{spec.name} cannot be {show(attrs.decode(attr))}", f"it may be {choices}")
     if spec.has_minimum and (len(items) if is_list else attr.i) < spec.minimum:
-        raise MisfitError(f"{spec.name} must {'have' if is_list else 'be'} at least {spec.minimum}" + " items" * is_list)
+        raise MisfitError(
+            f"{spec.name} must {'have' if is_list else 'be'} at least {spec.minimum}" + " items" * is_list
+        )
 
 
 def _guess(value: Any) -> str:
@@ -138,5 +151,7 @@ def _field(value: Any, kind: str, key: str) -> Any:
 def to_shape(value: Any) -> tuple[int, ...]:
     dims = to_array(value, dtypes.INT64)
     if dims.ndim != 1 or (dims < -1).any():
-        raise MisfitError(f"{show(value)} is not a shape", "a shape is a list of sizes, with -1 for an unknown one")
+        raise MisfitError(
+            f"{show(value)} is not a shape", "a shape is a list of sizes, with -1 for an unknown one"
+        )
     return tuple(dims.tolist())

@@ -40,7 +40,9 @@ def merge(editor: Editor, other: Snapshot, prefix: str = "") -> list[Node]:
         if name in nodes:
             return nodes[name]
         if prefix or name not in main.names:
-            raise MisfitError(f"{reader} reads {name}, but there is no such node", did_you_mean(name, [*nodes, *main.names]))
+            raise MisfitError(
+                f"{reader} reads {name}, but there is no such node", did_you_mean(name, [*nodes, *main.names])
+            )
         tensor = Tensor(main.names[name])
         return place(tensor, Site(main, (), 0, name)).node if not tensor.node.live else tensor.node
 
@@ -55,7 +57,11 @@ def merge(editor: Editor, other: Snapshot, prefix: str = "") -> list[Node]:
         main.add(node, check_name(prefix + name), float("inf"))
         node.edited = not prefix  # a whole graph's claims about its shapes still hold
     added = list(nodes.values())
-    for node in endpoints.likely_outputs(added) if prefix else [n for n in added if not n.followers and n.op not in ops.STATE]:
+    for node in (
+        endpoints.likely_outputs(added)
+        if prefix
+        else [n for n in added if not n.followers and n.op not in ops.STATE]
+    ):
         editor.offer(node)
     return added
 

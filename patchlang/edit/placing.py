@@ -130,4 +130,7 @@ def control_source(tensor: Tensor) -> Node:
     if tensor.node.op not in ops.SWITCHES:
         return tensor.node
     readers: Sequence[Node] = [use.reader for use in tensor.uses]
-    return next((n for n in readers if n.is_plain_identity), None) or place(drafts.identity([tensor]), Site.at(tensor)).node
+    return (
+        next((n for n in readers if n.is_plain_identity), None)
+        or place(drafts.identity([tensor]), Site.at(tensor)).node
+    )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from google.protobuf.message import DecodeError
 
@@ -41,9 +42,17 @@ class BinaryGraph:
         rest = header if isinstance(header, bytes) else header.SerializeToString(deterministic=True)
         return cls([record.encoded or _encode_node(record) for record in records], rest)
 
-    def decode(self, ids: Sequence[int] | None = None) -> Snapshot:
-        whole = (memoryview(b"".join(node)) if isinstance(node, list) else node for node in self.nodes)
-        records = map(_decode_node, ids or range(len(self.nodes)), whole)
+    def decode(self) -> Snapshot:
+        return self._snapshot(map(_decode_node, count(), self.nodes))
+
+    def reread(self, records: Sequence[Record]) -> Snapshot:
+        """Decode what was encoded from these records. Bytes that they were decoded from need no second look."""
+        pairs = zip(records, self.nodes, strict=True)
+        return self._snapshot(
+            old if old.encoded is node else _decode_node(old.id, node) for old, node in pairs
+        )
+
+    def _snapshot(self, records: Iterable[Record]) -> Snapshot:
         return Snapshot({record.id: record for record in records}, GraphDef.FromString(self.header))
 
     def chunks(self) -> Iterator[Chunk]:
@@ -52,11 +61,14 @@ class BinaryGraph:
         yield self.header
 
 
-def _decode_node(identity: int, data: memoryview) -> Record:
+def _decode_node(identity: int, node: memoryview | list[Chunk]) -> Record:
+    data = memoryview(b"".join(node)) if isinstance(node, list) else node
     for field in wire.fields(data) if len(data) > WEIGHTS_BYTES else ():
         if field.number == _ATTR and field.content and field.content[: len(_VALUE_KEY)] == _VALUE_KEY:
             rest, weights = wire.cut(field.content, (_VALUE, _TENSOR, _CONTENT))
-            proto = NodeDef.FromString(b"".join([data[: field.start], *wire.nested(_ATTR, rest), data[field.end :]]))
+            proto = NodeDef.FromString(
+                b"".join([data[: field.start], *wire.nested(_ATTR, rest), data[field.end :]])
+            )
             if proto.op == "Const" and weights:
                 return Record(identity, proto, weights, data)
     return Record(identity, NodeDef.FromString(bytes(data)), None, data)

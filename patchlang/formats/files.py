@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
-from ..diagnostics import InputError, accessing, counted
+from ..diagnostics import InputError, a, accessing, counted
 from ..graph.schema import GraphDef, NodeDef, copied
 from ..graph.snapshot import MAX_GRAPH_BYTES, Record, Snapshot
 from .binary import BinaryGraph
@@ -21,6 +21,7 @@ from .text import TextGraph
 from .wire import Chunk
 
 Encoded: TypeAlias = BinaryGraph | TextGraph
+ModelLike: TypeAlias = "str | os.PathLike[str] | GraphDef"
 
 _TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".txt", ".txtpb", ".textproto", ".prototxt")
 _MAX_TEXT_BYTES = 4 * MAX_GRAPH_BYTES  # an escaped byte takes four
@@ -37,10 +38,10 @@ class GraphFile:
     def is_text(self) -> bool:
         return isinstance(self.encoded, TextGraph)
 
-    def writes_text(self, output: Path | None) -> bool:
-        """An output's extension picks its form. If it says nothing, the form stays."""
-        suffix = output.suffix.lower() if output else ""
-        return suffix in _TEXT_SUFFIXES or (self.is_text and suffix != ".pb")
+    def writes_text(self, output: Path) -> bool:
+        """An extension other than the model's own may pick another form."""
+        is_same = output.suffix == Path(self.name).suffix
+        return self.is_text if is_same else is_text_path(output, self.is_text)
 
     def encode(self, records: Sequence[Record], header: GraphDef, as_text: bool) -> Encoded:
         """An edited version of this file, as like it as can be."""
@@ -50,13 +51,25 @@ class GraphFile:
                 _refuse_unknown_fields(self.name, [header, *(record.proto for record in records)])
             return TextGraph.encode(records, header, old if isinstance(old, TextGraph) else None)
         is_same = isinstance(old, BinaryGraph) and header is self.snapshot.header
-        binary = BinaryGraph.encode(records, old.header if is_same and isinstance(old, BinaryGraph) else header)
+        binary = BinaryGraph.encode(
+            records, old.header if is_same and isinstance(old, BinaryGraph) else header
+        )
         if sum(map(len, binary.chunks())) > MAX_GRAPH_BYTES:
             raise InputError("the graph would be over protobuf's limit of 2 GB, and nothing could read it")
         return binary
 
 
+def read_model(model: ModelLike) -> GraphFile:
+    if isinstance(model, str | os.PathLike):
+        return read_graph(Path(model))
+    if not isinstance(model, Message) or model.DESCRIPTOR.full_name != GraphDef.DESCRIPTOR.full_name:
+        raise InputError(f"a model is a path or a GraphDef, not {a(type(model).__name__)}")
+    return decode_graph(model.SerializeToString(deterministic=True), "the graph")
+
+
 def read_graph(path: Path) -> GraphFile:
+    if any(os.path.exists(path / f"saved_model.{suffix}") for suffix in ("pb", "pbtxt")):
+        raise InputError(f"{path} is not a GraphDef: it seems to be a SavedModel")
     with accessing(path):
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -72,8 +85,12 @@ def decode_graph(data: bytes, name: str) -> GraphFile:
         snapshot = encoded.decode()
         for index, record in enumerate(snapshot.records):
             if not record.proto.name or not record.proto.op:
-                raise DecodeError(f"node {record.proto.name or index} has no {'op' if record.proto.name else 'name'}")
-        if not snapshot.records and not (snapshot.header.library.function or snapshot.header.HasField("versions")):
+                raise DecodeError(
+                    f"node {record.proto.name or index} has no {'op' if record.proto.name else 'name'}"
+                )
+        if not snapshot.records and not (
+            snapshot.header.library.function or snapshot.header.HasField("versions")
+        ):
             raise DecodeError("it has no nodes")
     except (DecodeError, InputError, UnicodeDecodeError) as error:
         if kind := identify(data):
@@ -82,6 +99,11 @@ def decode_graph(data: bytes, name: str) -> GraphFile:
             raise InputError(f"{name} is not a GraphDef, or is damaged: {error}") from None
         raise
     return GraphFile(name, encoded, snapshot)
+
+
+def is_text_path(path: Path, otherwise: bool) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in _TEXT_SUFFIXES or (otherwise and suffix != ".pb")
 
 
 def write_file(path: Path, chunks: Iterable[Chunk]) -> None:

@@ -66,7 +66,9 @@ class TextGraph:
     def encode(cls, records: Sequence[Record], header: GraphDef, original: TextGraph | None) -> TextGraph:
         """With an `original`, whose nodes have their positions as ids, only what differs is rewritten."""
         blobs = dict(original.blobs) if original else {}
-        markers = {blob.data: marker.encode() for marker, blob in blobs.items()} if header.library.function else {}
+        markers = (
+            {blob.data: marker.encode() for marker, blob in blobs.items()} if header.library.function else {}
+        )
         known = {id(blob.data): marker.encode() for marker, blob in blobs.items()}
         graph = copied(header)
         graph.node.extend(record.proto for record in records)
@@ -76,7 +78,9 @@ class TextGraph:
                 node.attr["value"].tensor.tensor_content = marker
         for tensor in _tensors(graph):
             if len(content := memoryview(tensor.tensor_content)) > WEIGHTS_BYTES // 4:
-                tensor.tensor_content = markers.get(content) or (bytes(content) if original else _add(blobs, _Blob(content)))
+                tensor.tensor_content = markers.get(content) or (
+                    bytes(content) if original else _add(blobs, _Blob(content))
+                )
         if original is None:
             return cls("the output", text_format.MessageToString(graph, as_utf8=True), blobs)
         skeleton = splice(original.skeleton, original._parse(), graph, [record.id for record in records])
@@ -91,6 +95,10 @@ class TextGraph:
             if blob := self._blob(tensor):
                 tensor.tensor_content = bytes(blob.data)
         return Snapshot({record.id: record for record in records}, header)
+
+    def reread(self, records: Sequence[Record]) -> Snapshot:
+        """Decode what was encoded from these records."""
+        return self.decode([record.id for record in records])
 
     def chunks(self) -> Iterator[Chunk]:
         yield self.bom
@@ -181,11 +189,15 @@ def _escape(data: memoryview) -> Iterator[bytes]:
     import numpy as np  # only now, so that reading needs none
 
     for start in range(0, len(data), _BLOCK):
-        padded = np.frombuffer(_escapes(), np.uint32).take(np.frombuffer(data[start : start + _BLOCK], np.uint8))
+        padded = np.frombuffer(_escapes(), np.uint32).take(
+            np.frombuffer(data[start : start + _BLOCK], np.uint8)
+        )
         yield padded.tobytes().translate(None, b"\0")
 
 
 @cache
 def _escapes() -> bytes:
     """Each byte's escape, padded to four."""
-    return b"".join(text_encoding.CEscape(bytes([byte]), False).encode().ljust(4, b"\0") for byte in range(256))
+    return b"".join(
+        text_encoding.CEscape(bytes([byte]), False).encode().ljust(4, b"\0") for byte in range(256)
+    )

@@ -70,7 +70,9 @@ def is_default(attr: AttrValue, spec: OpDef.AttrDef | None) -> bool:
 
 def inferred_attrs(definition: OpDef) -> set[str]:
     """The type and length attrs that follow from an op's inputs."""
-    names = {name for arg in definition.input_arg for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)}
+    names = {
+        name for arg in definition.input_arg for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)
+    }
     return names - {""}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import ops
 from .function import Function
-from .node import Node, Tensor
+from .node import Node, Tensor, Use
 
 
 def origins(tensor: Tensor) -> list[Tensor]:
@@ -35,6 +35,14 @@ def sources(node: Node) -> list[Tensor]:
     return origins(Tensor(node)) or [t for caller in model.callers_of(node.graph) for t in caller.inputs]
 
 
+def destinations(use: Use) -> list[Tensor]:
+    """The arguments that a caller's input is passed to."""
+    caller = use.reader
+    position = use.position - (caller.op in ops.BRANCHES)
+    functions = caller.graph.model.callees(caller)
+    return [Tensor(f.arguments[position]) for f in functions if 0 <= position < len(f.arguments)]
+
+
 def is_call(node: Node) -> bool:
     """Whether the node does nothing but call one function."""
     model = node.graph.model
@@ -54,5 +62,9 @@ def _passed(caller: Node, position: int) -> Tensor | None:
     if caller.op in ops.LOOPS and (function := body(caller)):
         results = function.outputs
         is_kept = len(results) == len(function.arguments) > position
-        return inputs[position] if is_kept and results[position].behind_identities().node is function.arguments[position] else None
+        return (
+            inputs[position]
+            if is_kept and results[position].behind_identities().node is function.arguments[position]
+            else None
+        )
     return inputs[position] if is_call(caller) or caller.op in ops.BRANCHES else None

@@ -41,6 +41,11 @@ class Contexts(Analysis[Context]):
     def around(self, node: Node) -> Context:
         return self.of(node) if node.graph.has_control_flow else ()
 
+    def is_tied_by(self, node: Node, control: Node) -> bool:
+        """Whether only this control input keeps a node in its branch or loop."""
+        others = [*map(self.at, node.inputs), *(self.around(c) for c in node.controls if c is not control)]
+        return len(self.around(control)) > max(map(len, others), default=0)
+
     def needs(self, node: Node) -> Sequence[Node]:
         return walk.earlier(node)
 

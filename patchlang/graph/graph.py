@@ -81,7 +81,7 @@ class Graph:
         return Tensor(self.named(name), port)
 
     def spell(self, tensor: Tensor) -> str:
-        return f"{tensor.node.name}:{tensor.port}" if tensor.port else tensor.node.name
+        return tensor.name
 
     def follow(self, tensor: Tensor) -> Tensor:
         """The tensor, or the one that edits have put in its place."""
@@ -170,7 +170,9 @@ class Graph:
         if old or added:
             self.model.note(node)
 
-    def set_attr(self, node: Node, key: str, value: AttrValue | None, weights: memoryview | None = None) -> None:
+    def set_attr(
+        self, node: Node, key: str, value: AttrValue | None, weights: memoryview | None = None
+    ) -> None:
         """Set an attr or, with None, drop it. `weights` go with a constant's `value`."""
         holds_weights = key == "value" and (node.weights is not None or weights is not None)
         if not holds_weights and node.proto.attr.get(key) == value:

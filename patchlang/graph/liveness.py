@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from . import ops, walk
-from .frames import is_anchor
+from .frames import Contexts, is_anchor
 from .graph import Graph
 from .node import Node
 
@@ -50,13 +50,23 @@ def collect_orphans(graph: Graph) -> None:
             graph.swap_control(follower, None, waited_for)
 
 
-def collect_loops(graph: Graph, roots: Iterable[Node]) -> None:
-    """Retire loops that no root needs: their nodes read each other, so they never become unread."""
-    if any(graph.by_op.get(op) for op in ops.BACK_EDGES):
-        alive = set(walk.reach(roots, Node.producers))
-        back_edges = [node for node in graph.with_op(ops.BACK_EDGES) if node not in alive]
-        graph.remove(walk.reach(back_edges, lambda node: node.readers()))
-        collect_orphans(graph)
+def idle_loops(graph: Graph) -> list[Node]:
+    """The back edges of TF1 loops whose results nothing reads."""
+    if not any(graph.by_op.get(op) for op in ops.BACK_EDGES):
+        return []
+    ends = [
+        node for node in graph.nodes() if not node.uses and not node.followers and node.op not in ops.EXITS
+    ]
+    roots = [*graph.results, *(node for node in ends if not Contexts.on(graph.model).around(node))]
+    alive = set(walk.reach(roots, Node.producers))
+    return [node for node in graph.with_op(ops.BACK_EDGES) if node not in alive]
+
+
+def collect_loops(graph: Graph, spared: Collection[Node]) -> None:
+    """Remove idle loops. Their nodes read each other, so they never become orphans."""
+    idle = [node for node in idle_loops(graph) if node not in spared]
+    graph.remove(walk.reach(idle, Node.readers))
+    collect_orphans(graph)
 
 
 def needed(roots: Iterable[Node]) -> dict[Node, None]:
@@ -72,10 +82,10 @@ def with_initializers(roots: Iterable[Node], step: Callable[[Node], list[Node]])
 
 
 def _essential_producers(node: Node) -> list[Node]:
-    return walk.data_producers(node) + [control for control in node.controls if _must_run(control)]
+    return walk.data_producers(node) + [control for control in node.controls if must_run(control)]
 
 
-def _must_run(control: Node) -> bool:
+def must_run(control: Node) -> bool:
     """Whether a control input has an effect, itself or through nodes that nothing else reads."""
     hidden = walk.reach([control], lambda n: [p for p in n.producers() if p in n.controls or len(p.uses) < 2])
     return any(map(holds_by_control, hidden if not control.uses else [control]))

@@ -146,6 +146,12 @@ class Model:
         if old != new.ref and new.node.graph is self.main:
             self._moved[old] = new.ref
 
+    def declare(self, op: str, outputs: list[tuple[DType | None, Shape]]) -> None:
+        """Say what an op that TensorFlow lacks puts out."""
+        if self.externs.get(op) != outputs:
+            self.externs[op] = outputs
+            self.log += [node for graph in self.graphs() for node in graph.with_op([op])]
+
     def add_functions(self, other: GraphDef) -> None:
         """Take in another graph's library, whose names must not clash with ours."""
         if other.library.function:

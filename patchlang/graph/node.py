@@ -22,6 +22,11 @@ class Tensor(NamedTuple):
         return f"{self.node}:{self.port}" if self.port else str(self.node)
 
     @property
+    def name(self) -> str:
+        """Within its own graph or function."""
+        return f"{self.node.name}:{self.port}" if self.port else self.node.name
+
+    @property
     def ref(self) -> Ref:
         return self.node.id, self.port
 
@@ -34,18 +39,25 @@ class Tensor(NamedTuple):
     def uses(self) -> list[Use]:
         return [use for use in self.node.uses if use.reader.inputs[use.position].port == self.port]
 
+    def identity_chain(self) -> list[Tensor]:
+        """This tensor and those that it only passes on. An `Identity` with a control input does more."""
+        chain, tensor = {self: None}, self
+        while tensor.node.is_plain_identity and (tensor := tensor.node.inputs[0]) not in chain:
+            chain[tensor] = None
+        return list(chain)
+
     def behind_identities(self) -> Tensor:
-        """The tensor that this one only passes on. An `Identity` with a control input does more."""
-        tensor, seen = self, set()
-        while tensor.node.is_plain_identity and tensor.node not in seen:
-            seen.add(tensor.node)
-            tensor = tensor.node.inputs[0]
-        return tensor
+        return self.identity_chain()[-1]
 
 
 class Use(NamedTuple):
     reader: Node
     position: int
+
+    @property
+    def is_output(self) -> bool:
+        """Whether this is the use of a tensor as one of the main graph's outputs."""
+        return self.reader.op == ops.RESULT and not self.reader.graph.name
 
 
 class Node:

@@ -68,6 +68,7 @@ class Snapshot:
             nodes.update(snapshot.changes)
         return [record for record in nodes.values() if record]
 
-    def origin(self, key: int | str) -> Origin | None:
-        """The last edit of a node or function."""
-        return next((s.origins[key] for s in reversed(self.since()) if key in s.origins), None)
+    @property
+    def size(self) -> int:
+        """How many nodes there are, in functions too."""
+        return len(self.records) + sum(len(function.node_def) for function in self.header.library.function)

@@ -100,7 +100,12 @@ class TensorFlow:
         """Run one node on these values of its inputs."""
         assert self.is_safe(node.op)
         packed = [pack(value, tensor.dtype) for value, tensor in zip(values, node.inputs, strict=True)]
-        return list(map(unpack, self.call("execute", node.op, pack_attrs(node), grouped(node, packed), len(node.outputs))))
+        return list(
+            map(
+                unpack,
+                self.call("execute", node.op, pack_attrs(node), grouped(node, packed), len(node.outputs)),
+            )
+        )
 
 
 def pack(value: Array, dtype: DType | None) -> list[Any]:
@@ -126,6 +131,8 @@ def pack_attrs(node: Node) -> list[Any]:
 def grouped(node: Node, items: list[Any]) -> list[Any]:
     """One item for each input, grouped as the op's definition has them."""
     groups = [(is_list(arg), items[group.start : group.stop]) for arg, group in node.input_groups()]
-    if sum(len(group) for _, group in groups) != len(items) or not all(many or group for many, group in groups):
+    if sum(len(group) for _, group in groups) != len(items) or not all(
+        many or group for many, group in groups
+    ):
         raise RunError(f"{node} has the wrong number of inputs")
     return groups

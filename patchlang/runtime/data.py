@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,16 @@ def load(path: Path, tf: TensorFlow, key: str | None = None) -> Array:
             return _load_numpy(file, path, key) if is_numpy else _decode_image(file.read(), path, tf)
 
 
+def given(value: Any, tf: TensorFlow, name: str) -> Any:
+    """A caller's value for an input. A path is read, and an archive may hold an array of the input's name."""
+    if not isinstance(value, os.PathLike):
+        return value
+    path = Path(value)
+    with accessing(path):
+        is_named = zipfile.is_zipfile(path) and f"{name}.npy" in zipfile.Path(path).root.namelist()
+    return load(path, tf, name if is_named else None)
+
+
 def _load_numpy(file: Any, path: Path, key: str | None) -> Array:
     try:
         loaded = np.load(file, allow_pickle=False)
@@ -33,7 +44,10 @@ def _load_numpy(file: Any, path: Path, key: str | None) -> Array:
                 key = loaded.files[0]
             if key not in loaded.files:
                 problem = "holds several arrays, so name one" if key is None else f"has no array {key}"
-                raise InputError(f"{path} {problem}", did_you_mean(key or "", loaded.files) or f"it has {listing(loaded.files)}")
+                raise InputError(
+                    f"{path} {problem}",
+                    did_you_mean(key or "", loaded.files) or f"it has {listing(loaded.files)}",
+                )
             loaded = loaded[key]
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise InputError(f"cannot read {path}: {error}") from None

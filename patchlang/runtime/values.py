@@ -41,12 +41,22 @@ class Values(Analysis[_Known]):
 
     def value(self, tensor: Tensor) -> Array:
         if obstacle := self.obstacle(tensor):
-            cause = f"it depends on {obstacle}, {a(obstacle.op)}" if obstacle is not tensor.node else f"it is {a(obstacle.op)}"
-            raise MisfitError(f"{tensor} is not constant: {'it is an argument' if cause.endswith('is a _Arg') else cause}")
+            cause = (
+                f"it depends on {obstacle}, {a(obstacle.op)}"
+                if obstacle is not tensor.node
+                else f"it is {a(obstacle.op)}"
+            )
+            raise MisfitError(
+                f"{tensor} is not constant: {'it is an argument' if cause.endswith('is a _Arg') else cause}"
+            )
         try:
             return self._value(tensor)
         except RunError as error:
             raise MisfitError(f"TensorFlow cannot compute {tensor}: {error.message}") from None
+
+    def is_computed(self, node: Node) -> bool:
+        """Whether a value has been asked of this node."""
+        return node in self.facts and bool(self.facts[node].values)
 
     # Deciding
 
@@ -60,7 +70,9 @@ class Values(Analysis[_Known]):
         if same := self._same_as(node):
             return _Known(self._obstacle(same))
         if node.op in ops.MERGES or node.op in ops.EXITS:
-            return _Known(node if loops(Contexts.on(self.model).around(node)) else self._obstacle_behind(node))
+            return _Known(
+                node if loops(Contexts.on(self.model).around(node)) else self._obstacle_behind(node)
+            )
         if node.op == ops.ARGUMENT or not self._is_pure(node):
             return _Known(node)
         obstacle = next(filter(None, map(self._obstacle, node.inputs)), None)
@@ -85,11 +97,15 @@ class Values(Analysis[_Known]):
             return False
         if self.model.callees(node):
             return True  # its functions decide
-        return self._tf.is_safe(node.op) and (not definition.is_stateful or node.op.startswith(("TensorArray", "Assert")))
+        return self._tf.is_safe(node.op) and (
+            not definition.is_stateful or node.op.startswith(("TensorArray", "Assert"))
+        )
 
     def _obstacle_behind(self, node: Node) -> Node | None:
         """Which way control flows depends on more than data inputs, so look at everything."""
-        behind = walk.reach([node], lambda n: [*n.producers(), *(i for f in self.model.callees(n) for i in f.nodes())])
+        behind = walk.reach(
+            [node], lambda n: [*n.producers(), *(i for f in self.model.callees(n) for i in f.nodes())]
+        )
         return next((n for n in behind if not self._is_pure(n) and n.op != ops.ARGUMENT), None)
 
     def _from_shapes(self, node: Node) -> dict[int, Array]:
@@ -98,7 +114,10 @@ class Values(Analysis[_Known]):
             found = {port: self._measure(Tensor(node, port)) for port in range(len(node.inputs))}
         elif node.op in _PICKERS and node.inputs:
             data = 1 if node.op == "Split" else 0
-            source, others = node.inputs[data].behind_identities(), [t for i, t in enumerate(node.inputs) if i != data]
+            source, others = (
+                node.inputs[data].behind_identities(),
+                [t for i, t in enumerate(node.inputs) if i != data],
+            )
             dims = self._measure(source) if source.node.op in ("Shape", "ShapeN") else None
             if dims is None or any(map(self._obstacle, others)):
                 return {}
@@ -117,7 +136,9 @@ class Values(Analysis[_Known]):
         if shape is None or tensor.dtype is None:
             return None
         size = math.prod(shape) if shapes.is_known(shape) else -1
-        return np.array({"Size": size, "Rank": len(shape)}.get(tensor.node.op, shape)).astype(arrays.numpy_type(tensor.dtype))
+        return np.array({"Size": size, "Rank": len(shape)}.get(tensor.node.op, shape)).astype(
+            arrays.numpy_type(tensor.dtype)
+        )
 
     # Computing
 
@@ -154,7 +175,11 @@ class Values(Analysis[_Known]):
     def _run(self, tensor: Tensor) -> Array:
         def is_cut(source: Tensor) -> bool:
             known = self.facts.get(source.node)
-            return known is not None and (source.node.op == ops.ARGUMENT or known.obstacle is not None) and not self._obstacle(source)
+            return (
+                known is not None
+                and (source.node.op == ops.ARGUMENT or known.obstacle is not None)
+                and not self._obstacle(source)
+            )
 
         behind = walk.reach([tensor.node], lambda n: [t.node for t in n.inputs if not is_cut(t)])
         cuts = {source: self._value(source) for node in behind for source in node.inputs if is_cut(source)}

@@ -10,6 +10,7 @@ from typing import Any
 from lark import Lark, Token, UnexpectedCharacters
 
 from ..diagnostics import InputError, Source, Span, accessing, did_you_mean, listing, shortened
+from ..graph import dtypes
 from ..resources import GRAMMAR
 from . import tree
 from .builder import TOO_DEEP, build
@@ -47,9 +48,23 @@ def parse_selector(source: Source) -> tree.Selector:
     return selector
 
 
-def parse_expression(source: Source) -> tree.Expr:
-    expression: tree.Expr = _parse(source, "expr")
-    return expression
+def parse_parameter(name: str, text: str) -> tree.Expr:
+    """A value from the command line. Bare words, and whatever is no expression, are text."""
+    source = Source(f"-D {name}", text.lower() if text in ("True", "False") else text)
+    try:
+        value: tree.Expr = _parse(source, "expr")
+    except InputError:
+        if text.lstrip()[:1] in ("[", '"'):
+            raise
+        return tree.Literal(Span(source, 0, len(text)), text)
+    return _with_words_as_text(value)
+
+
+def _with_words_as_text(value: tree.Expr) -> tree.Expr:
+    if isinstance(value, tree.ListOf):
+        return tree.ListOf(value.span, list(map(_with_words_as_text, value.items)))
+    is_word = isinstance(value, tree.Name | tree.Output) and value.span.text not in (*dtypes.BY_NAME, "None")
+    return tree.Literal(value.span, value.span.text) if is_word else value
 
 
 @cache
@@ -65,7 +80,9 @@ def _parse(source: Source, rule: str) -> Any:
         tokens = [*lark.lex(source.text), Token("$END", "", end, 1, 1, 1, 1, end)]
     except UnexpectedCharacters as error:
         span = Span(source, error.pos_in_stream or 0, (error.pos_in_stream or 0) + 1)
-        raise InputError(f"unexpected character {error.char}", _CHARACTER_HINTS.get(error.char), span=span) from None
+        raise InputError(
+            f"unexpected character {error.char}", _CHARACTER_HINTS.get(error.char), span=span
+        ) from None
     # Of a run of newlines only the last matters, since it knows how the next line starts.
     tokens = [token for token, after in pairwise(tokens) if not token == after == "\n"] + tokens[-1:]
     try:
@@ -92,7 +109,11 @@ def _syntax_error(source: Source, tokens: list[Token], stuck: StuckError) -> Inp
     elif token == "=" and "==" in words:
         hint = "to compare, write =="
     previous = tokens[stuck.position - 1]
-    if token and "\n" in source.text[previous.end_pos : span.start] + previous and "_END" not in stuck.expected:
+    if (
+        token
+        and "\n" in source.text[previous.end_pos : span.start] + previous
+        and "_END" not in stuck.expected
+    ):
         # The slip is on the line before, which was taken to go on.
         last = next(t for t in reversed(tokens[: stuck.position]) if t != "\n")
         span, found = Span(source, last.end_pos or 0, last.end_pos or 0), "the end of the line"
@@ -107,6 +128,10 @@ def _expectation(kinds: list[str], words: list[str]) -> str:
     if "_" in words and "within" not in words:
         return "an expression" if "not" in words else "a name, a value or a pattern"
     words = [word for word in words if word not in _OPERATORS | {".", "[", "(", "@", "|"}] or words
-    choices = [_DESCRIPTIONS[kind] for kind in _DESCRIPTIONS if kind in kinds and (kind == "NAME" or "NAME" not in kinds)]
+    choices = [
+        _DESCRIPTIONS[kind]
+        for kind in _DESCRIPTIONS
+        if kind in kinds and (kind == "NAME" or "NAME" not in kinds)
+    ]
     ending = ["the end of the statement"] if {"_END", "$END"} & set(kinds) else []
     return listing(choices + [f"`{word}`" for word in words if word not in RESERVED] + ending, "or", most=9)

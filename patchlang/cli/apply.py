@@ -1,0 +1,77 @@
+"""Patch a model, check the result in TensorFlow, and write it."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..diagnostics import InputError, Source
+from ..runtime import process
+from . import options, terminal
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument("patches", metavar="PATCH", nargs="*", help="a .gpatch file; several run in order")
+    parser.add_argument(
+        "-e",
+        dest="inline",
+        metavar="STATEMENTS",
+        action="append",
+        default=[],
+        help="a patch given inline, run after the files",
+    )
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        "-o", "--output", metavar="OUT", type=Path, help="the file to write (default: MODEL.patched.pb)"
+    )
+    where.add_argument("--in-place", action="store_true", help="write over the model")
+    parser.add_argument("--check", action="store_true", help="write nothing")
+    parser.add_argument("--no-verify", action="store_true", help="skip the automatic check, but no `expect`")
+    parser.add_argument(
+        "-D",
+        dest="params",
+        metavar="NAME=VALUE",
+        type=options.assignment,
+        action="append",
+        default=[],
+        help="set a `param`",
+    )
+    options.add_feeds(parser)
+    options.add_runtime(parser)
+
+
+def run(arguments: Namespace) -> None:
+    if not arguments.patches and not arguments.inline:
+        raise InputError("there is no patch to apply", "name a file, or give statements with -e")
+    process.warm_up()  # TensorFlow loads while the rest is imported
+    from ..api import apply
+    from ..syntax.parser import parse_parameter
+
+    with terminal.progress() as progress:
+        result = apply(
+            arguments.model,
+            [*arguments.patches, *([Source("-e", "\n".join(arguments.inline))] if arguments.inline else [])],
+            output=_output(arguments),
+            params={name.removeprefix("$"): parse_parameter(name, value) for name, value in arguments.params},
+            feeds=options.feeds(arguments),
+            verify=not arguments.no_verify,
+            load_ops=arguments.load_op,
+            timeout=arguments.timeout,
+            progress=progress,
+        )
+    if arguments.json:
+        terminal.print_json(result.report.to_json())
+    else:
+        print(result.report)
+
+
+def _output(arguments: Namespace) -> Path | None:
+    model: Path = arguments.model
+    if arguments.check:
+        return None
+    return (
+        model
+        if arguments.in_place
+        else arguments.output or model.parent / f"{model.stem}.patched{model.suffix}"
+    )

@@ -1,0 +1,38 @@
+"""Show what a selector matches, or what comes nearest."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from ..diagnostics import Source, counted, listing
+from ..runtime import process
+from . import options, terminal
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument("selector", metavar="SELECTOR", help="such as 'Relu($x)' or 'dense*/MatMul'")
+    options.add_runtime(parser)
+
+
+def run(arguments: Namespace) -> None:
+    process.warm_up()
+    from ..formats.files import read_graph
+    from ..runtime.client import TensorFlow
+    from ..tools.find import find
+
+    with TensorFlow(arguments.load_op, arguments.timeout) as tf:
+        matches = find(read_graph(arguments.model), Source("SELECTOR", arguments.selector), tf)
+    if arguments.json:
+        terminal.print_json({"matches": matches})
+    else:
+        terminal.print_lines([*node_lines(matches), counted(len(matches), "match")])
+
+
+def node_lines(nodes: list[dict[str, Any]]) -> Iterator[str]:
+    for node in nodes:
+        types = listing(list(map(terminal.type_text, node["outputs"])), most=3)
+        yield f"{node['name']} = {node['op']}({', '.join(node['inputs'])})" + f" -> {types}" * bool(types)
+        yield from (f"    ${name} = {value}" for name, value in node.get("bindings", {}).items())

@@ -1,0 +1,1 @@
+"""Runs statements: selects nodes, evaluates expressions and makes the edits."""

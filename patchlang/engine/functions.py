@@ -1,0 +1,215 @@
+"""The built-in functions."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..diagnostics import InputError, MisfitError, Source, Span, counted
+from ..edit import drafts
+from ..edit.literals import show, to_array, to_shape
+from ..edit.placing import pending
+from ..formats.text import parse_text
+from ..graph import arrays, dtypes, shapes, walk
+from ..graph.ancestry import Ancestry
+from ..graph.arrays import Array
+from ..graph.dtypes import DType
+from ..graph.node import Node, Tensor
+from ..graph.schema import AttrValue
+from ..graph.shapes import Shape
+from ..graph.snapshot import MAX_GRAPH_BYTES
+from ..runtime import data
+from . import names, operators
+from .coercions import items, mismatch, number, plain, text, too_large
+from .scope import Scope
+
+# Their first argument is a tensor, so a word such as `double` names a node there.
+ON_TENSORS = frozenset(
+    {
+        "value",
+        "shape",
+        "rank",
+        "dtype",
+        "size",
+        "is_const",
+        "is_output",
+        "readers",
+        "depends_on",
+        "name",
+        "op",
+    }
+)
+
+
+class Functions:
+    """Each public method is a function of the language."""
+
+    def __init__(self, scope: Scope, span: Span) -> None:
+        self._scope, self._job, self._span = scope, scope.job, span
+
+    # Tensors
+
+    def value(self, tensor: Any) -> Array:
+        if not drafts.tensors_in(tensor):
+            return to_array(tensor)
+        self._scope.trace.took_values = True
+        return self._job.values.value(self._current(drafts.operand(self._scope.graph, tensor)))
+
+    def is_const(self, tensor: Any) -> bool:
+        return not any(self._job.values.obstacle(self._current(t)) for t in drafts.tensors_in(tensor))
+
+    def shape(self, tensor: Any) -> list[int] | AttrValue:
+        shape = self._shape(tensor)
+        return AttrValue(shape=shapes.to_proto(None)) if shape is None else list(shape)
+
+    def rank(self, tensor: Any) -> int:
+        shape = self._shape(tensor)
+        return -1 if shape is None else len(shape)
+
+    def size(self, tensor: Any) -> int:
+        shape = self._shape(tensor)
+        return math.prod(shape) if shapes.is_known(shape) else -1
+
+    def dtype(self, tensor: Any) -> DType:
+        dtype = tensor.dtype if isinstance(tensor, Tensor) else arrays.dtype_of(to_array(tensor))
+        if dtype is None:
+            raise MisfitError(
+                f"the type of {tensor} is not known", "`extern op` declares an unknown op's outputs"
+            )
+        return dtype
+
+    def is_output(self, tensor: Any) -> bool:
+        return any(use.is_output for use in self._tensor(tensor).uses)
+
+    def readers(self, tensor: Any) -> int:
+        def passed_on(source: Tensor) -> list[Tensor]:
+            return [Tensor(use.reader) for use in source.uses if use.reader.is_plain_identity]
+
+        copies = walk.reach([self._tensor(tensor)], passed_on)
+        return sum(not use.reader.is_plain_identity for copy in copies for use in copy.uses)
+
+    def depends_on(self, tensor: Any, op: Any) -> bool:
+        node = self._current(self._tensor(tensor)).node
+        matches = names.glob(text(op, "the op")).fullmatch
+        return any(map(matches, Ancestry.on(self._job.model).of(node)))
+
+    def name(self, node: Any) -> str:
+        return self._node(node).name
+
+    def op(self, node: Any) -> str:
+        return self._node(node).op
+
+    # Plain values
+
+    def matches(self, string: Any, regex: Any) -> bool:
+        try:
+            return re.search(text(regex, "the regex"), text(string, "what is searched")) is not None
+        except (re.error, OverflowError) as error:
+            raise InputError(f"this is no regular expression: {error}") from None
+
+    def len(self, sequence: Any) -> int:
+        is_array = isinstance(sequence, np.ndarray) and sequence.ndim
+        return len(sequence if is_array else items(sequence, "the argument of len"))
+
+    def min(self, first: Any, *rest: Any) -> Any:
+        return _extreme("<", first, rest)
+
+    def max(self, first: Any, *rest: Any) -> Any:
+        return _extreme(">", first, rest)
+
+    def abs(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype != object:
+            return np.abs(value)
+        return operators.negate(value) if number(value, "the argument of abs") < 0 else value
+
+    def prod(self, values: Any) -> Any:
+        product = 1
+        for factor in items(
+            values.ravel() if isinstance(values, np.ndarray) else values, "the argument of prod"
+        ):
+            number(factor, "each factor")
+            product = operators.apply("*", product, factor)
+        return product
+
+    def load(self, path: Any, key: Any = None) -> Array:
+        file = self._span.source.folder / text(path, "the path")
+        return data.load(file, self._job.tf, None if key is None else text(key, "the key"))
+
+    def random(self, shape: Any, low: Any = 0.0, high: Any = 1.0) -> Array:
+        dims = to_shape(shape)
+        if not shapes.is_known(dims):
+            raise MisfitError(f"random() needs every size, but the shape is {list(dims)}")
+        if math.prod(dims) * 8 > MAX_GRAPH_BYTES:
+            raise too_large()
+        low, high = number(low, "low"), number(high, "high")
+        # By its place in the patch's order, so that two calls differ and two runs do not.
+        draws = np.random.default_rng(next(self._job.seeds)).random(dims, np.float32)
+        values = np.minimum(low + (high - low) * draws, np.nextafter(np.float32(high), np.float32(low)))
+        return np.asarray(values, arrays.numpy_type(dtypes.FLOAT32)).view(arrays.Draws)
+
+    def pbtxt(self, source: Any) -> AttrValue:
+        try:
+            attr: AttrValue = parse_text(Source("pbtxt", text(source, "the argument of pbtxt")), AttrValue())
+        except InputError as error:
+            raise InputError(f"this is no AttrValue: {error.message}") from None
+        return attr
+
+    def _tensor(self, value: Any) -> Tensor:
+        if isinstance(value, str):
+            return names.tensor_named(value, self._scope)
+        if not isinstance(value, Tensor):
+            raise mismatch("this needs a tensor", value)
+        return value
+
+    def _node(self, value: Any) -> Node:
+        return self._tensor(value).node
+
+    def _shape(self, value: Any) -> Shape:
+        if isinstance(value, Tensor | str):
+            return self._job.shapes.checked(self._current(self._tensor(value)))
+        return to_array(value).shape
+
+    @staticmethod
+    def _current(tensor: Tensor) -> Tensor:
+        pending([tensor])  # brings the inputs of drafts up to date
+        return tensor
+
+    def str(self, value: Any) -> Any:
+        value = plain(value)
+        return value if isinstance(value, str) else show(value, whole=True)
+
+
+NAMES = frozenset(name for name in vars(Functions) if not name.startswith("_"))
+_SIGNATURES = {name: inspect.signature(getattr(Functions, name)) for name in NAMES}
+
+
+def call(name: str, scope: Scope, span: Span, positional: list[Any], keywords: dict[str, Any]) -> Any:
+    functions = Functions(scope, span)
+    try:
+        _SIGNATURES[name].bind(functions, *positional, **keywords)
+    except TypeError:
+        parameters = ", ".join(list(_SIGNATURES[name].parameters)[1:])
+        given = counted(len(positional) + len(keywords), "argument")
+        raise InputError(
+            f"{name}({parameters}) cannot take these {given}".replace("these 1", "this")
+        ) from None
+    function: Callable[..., Any] = getattr(functions, name)
+    return function(*positional, **keywords)
+
+
+def _extreme(symbol: str, first: Any, rest: tuple[Any, ...]) -> Any:
+    if isinstance(first, np.ndarray) and first.size and first.dtype != object and not rest:
+        return plain(first.min() if symbol == "<" else first.max())
+    values = [first, *rest] if rest else items(first, "the only argument")
+    if not values:
+        raise MisfitError("an empty list has no least or greatest item")
+    best = values[0]
+    for value in values[1:]:
+        wins = operators.apply(symbol, value, best)
+        best = np.where(wins, value, best) if np.ndim(wins) else value if wins else best
+    return best

@@ -1,0 +1,102 @@
+"""The state that all the statements applied to one model share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..diagnostics import InputError, Span, did_you_mean, listing, located
+from ..edit.editor import Editor
+from ..graph import endpoints, liveness, ops
+from ..graph.graph import split_port
+from ..graph.model import Model
+from ..graph.node import Tensor
+from ..graph.snapshot import Ref, Snapshot
+from ..runtime import data
+from ..runtime.client import TensorFlow
+from ..runtime.copy import is_stubbed
+from ..runtime.shapes import Shapes, drop_stale_claims
+from ..runtime.values import Values
+from ..syntax import tree
+from ..verify.claims import Claim, Feed
+
+
+@dataclass
+class Step:
+    """What one statement did, with all the statements inside it."""
+
+    span: Span
+    matches: int | None = None
+    added: int = 0
+    removed: int = 0
+    edited: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+class Job:
+    def __init__(self, name: str, snapshot: Snapshot, tf: TensorFlow) -> None:
+        self.name, self.tf = name, tf
+        self.model = model = Model(snapshot, lambda: tf.ops)
+        self._inputs = {node.name: node for node in endpoints.inputs(model.main)}  # as loaded
+        for node in endpoints.likely_outputs(model.main.nodes()):
+            for tensor in endpoints.results_of(node):
+                model.main.add_result(tensor)
+        self.original = model.snapshot()
+        self.editor = Editor(model)
+        self.shapes = Shapes(model, tf)
+        self.values = Values(self.shapes)
+        self.steps: list[Step] = []
+        self.claims: list[Claim] = []
+        self.feeds: dict[Ref, Feed] = {}
+        self.seeds = count()
+        self.patches: dict[Path, list[tree.Statement]] = {}  # those that `use` has parsed
+        # Demands that a later statement may still meet.
+        self.deferred: dict[Hashable, tuple[Span, Callable[[], None]]] = {}
+        self._called = {graph.name for graph in model.graphs()}
+        self._idle_loops = set(liveness.idle_loops(model.main))  # not the patch's doing, so they stay
+
+    def former_input(self, name: str | None) -> Tensor | None:
+        """The original's input of this name, unless the graph now has one that is so named."""
+        node = self.model.main.names.get(name or "")
+        is_input = node is not None and node.op in ops.INPUTS
+        return Tensor(self._inputs[name]) if name in self._inputs and not is_input else None
+
+    def is_input(self, tensor: Tensor) -> bool:
+        """Whether the check can feed this tensor, to the original or to the graph as it stands."""
+        nodes = tensor.node, self.model.main.follow(tensor).node
+        return any(node.op in ops.INPUTS or is_stubbed(node, self.tf) for node in nodes)
+
+    def given(self, feeds: Mapping[str, Any]) -> dict[Ref, Feed]:
+        """The caller's values for inputs, which are arrays or paths."""
+        main, given = self.model.main, {}
+        for name, value in feeds.items():
+            base, port = split_port(name)
+            tensor = self.former_input(base) or (
+                Tensor(main.names[base], port) if base in main.names else None
+            )
+            if tensor is None or not self.is_input(tensor):
+                inputs = [node.name for node in endpoints.inputs(main)]
+                hint = did_you_mean(name, inputs) or f"the inputs are {listing(inputs) or 'none'}"
+                raise InputError(f"cannot feed {name}: it is not an input", hint)
+            given[tensor.ref] = Feed(data.given(value, self.tf, base))
+        return given
+
+    def tidy(self) -> Snapshot:
+        """The graph as it would be written now."""
+        model = self.model
+        if model.log:
+            liveness.collect_loops(model.main, self._idle_loops)
+            drop_stale_claims(self.shapes)
+        return model.snapshot()
+
+    def finish(self) -> Snapshot:
+        model = self.model
+        for span, demand in self.deferred.values():
+            with located(span):
+                demand()
+                self.editor.settle()
+        model.remove_functions((self._called & set(model.library)) - {graph.name for graph in model.graphs()})
+        return self.tidy()

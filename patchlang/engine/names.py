@@ -1,0 +1,124 @@
+"""From names and globs to nodes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from ..diagnostics import MisfitError, a, counted, did_you_mean, listing
+from ..edit.literals import show
+from ..graph import ops
+from ..graph.graph import Graph, split_port
+from ..graph.node import Node, Tensor
+from ..syntax import tree
+from .coercions import plain
+from .scope import Scope
+
+_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)")
+_ARITHMETIC = re.compile(r"(\$\w+|[\d.]+)([-*/](\$\w+|[\d.]+))+")
+FROM_PYTHON = {
+    "None": "in a shape, an unknown dimension is -1",
+    "True": "write true",
+    "False": "write false",
+}
+
+
+def spelled(word: tree.Word, scope: Scope) -> str:
+    """The word, with a name in place of each variable."""
+    if isinstance(word, tree.Variable):
+        return name_of(scope.read(word.name))
+    if word.quoted or "$" not in word.text:
+        return word.text
+    return _VARIABLE.sub(lambda match: name_of(scope.read(match[1])), word.text)
+
+
+def name_of(value: Any) -> str:
+    value = plain(value)
+    if isinstance(value, Tensor):
+        return value.node.name
+    return value if isinstance(value, str) else show(value)
+
+
+def with_stars(name: str, stars: Sequence[str]) -> str:
+    """The name with each `*` replaced by what that `*` of a glob matched."""
+    first, *rest = name.split("*")
+    if len(rest) > len(stars):
+        raise MisfitError(f"{name} has {counted(len(rest), '*')}, but the selector's glob has {len(stars)}")
+    return first + "".join(star + piece for star, piece in zip(stars, rest, strict=False))
+
+
+@lru_cache(maxsize=1024)
+def glob(text: str) -> re.Pattern[str]:
+    return re.compile("(.*)".join(map(re.escape, re.split(r"\*+", text))), re.DOTALL)
+
+
+def stars_of(text: str, node: Node) -> tuple[str, ...] | None:
+    """What each `*` matches in the node's name. None if the node does not have this name."""
+    function, is_qualified, name = text.rpartition("::")
+    if is_qualified and not (node.graph.name and glob(function).fullmatch(node.graph.name)):
+        return None
+    match = glob(name).fullmatch(node.name)
+    return match.groups() if match else None
+
+
+def find(text: str, scope: Scope, nearest: Graph | None = None) -> list[Node]:
+    """The nodes with this name or glob. Only a plain name finds orphans and arguments."""
+    model = scope.job.model
+    function, is_qualified, name = text.rpartition("::")
+    for graph in (nearest or model.main, model.main) if not is_qualified else ():
+        if node := graph.names.get(name):
+            return [node]
+    graphs = [g for g in model.graphs() if not is_qualified or (g.name and glob(function).fullmatch(g.name))]
+    if "*" in name:
+        matches = glob(name).fullmatch
+        return [node for graph in graphs for node in graph.nodes() if matches(node.name)]
+    return [graph.names[name] for graph in graphs if name in graph.names]
+
+
+def tensor_named(text: str, scope: Scope, written: str = "") -> Tensor:
+    """`written` is the name as the patch has it, with its variables."""
+    name, port = split_port(text)
+    nodes = find(name, scope, scope.graph)
+    if not nodes:
+        raise MisfitError(f"there is no node {name} in {scope.job.name}", *hints(name, scope, written))
+    if len(nodes) > 1:
+        raise MisfitError(
+            f"{name} names {counted(len(nodes), 'node')}, but one is needed here", listing(nodes)
+        )
+    return output_of(nodes[0], port) if port else Tensor(nodes[0])
+
+
+def output_of(node: Node, port: int) -> Tensor:
+    types = node.output_types()
+    if port < 0 or (types is not None and port >= len(types)):
+        raise MisfitError(
+            f"{node} is {a(node.op)} with {counted(len(node.outputs), 'output')}, so it has no :{port}"
+        )
+    return Tensor(node, port)
+
+
+def hints(name: str, scope: Scope, written: str = "") -> list[str]:
+    """Why a name may have found nothing."""
+    model = scope.job.model
+    if _ARITHMETIC.fullmatch(written or name):
+        return ["arithmetic needs spaces round its operator: " + re.sub("([-*/])", r" \1 ", written or name)]
+    if name in FROM_PYTHON:
+        return [FROM_PYTHON[name]]
+    graphs = model.graphs()
+    found = []
+    if (
+        any(glob(name).fullmatch(op) for graph in graphs for op, nodes in graph.by_op.items() if nodes)
+        or name in model.registered
+    ):
+        found.append(f"to mean the op and not a name, write {name}()")
+    if any(record.proto.name == name for record in scope.job.original.records):
+        return [*found, "an earlier statement removed or renamed it"]
+    if "::" in name and not any(g.name and glob(name.rpartition("::")[0]).fullmatch(g.name) for g in graphs):
+        return [f"the graph calls {listing([graph.name for graph in graphs[1:]]) or 'no function'}"]
+    nodes = [
+        node for graph in graphs for node in graph.names.values() if node.live and node.op != ops.ARGUMENT
+    ]
+    hint = did_you_mean(name.replace("*", ""), [str(node) if "::" in name else node.name for node in nodes])
+    return [*found, hint] if hint else found

@@ -1,0 +1,189 @@
+"""Runs a patch's statements in order, and those that give it structure."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..diagnostics import InputError, MisfitError, PatchlangError, did_you_mean, listing, located, shortened
+from ..edit.editor import Editor
+from ..graph.snapshot import Origin
+from ..passes.prune import prune
+from ..passes.sort_nodes import sort_nodes
+from ..syntax import tree
+from ..syntax.library import locate
+from ..syntax.parser import parse_patch, read_patch
+from .coercions import text
+from .expressions import evaluate
+from .job import Job, Step
+from .scope import File, Scope, Trace
+from .selectors import each, select
+from .statements import adding, collapsing, endpoints, expectations, rewriting, settings
+
+MAX_ROUNDS = 1000  # or one for each node, if that is more
+
+_PASSES: dict[str, Callable[[Editor], None]] = {"prune": prune, "sort nodes": sort_nodes}
+_SILENT = (tree.Param, tree.Let, tree.Def, tree.Feed)
+
+
+def new_scope(job: Job, arguments: Mapping[str, Any] = {}, users: tuple[Path, ...] = ()) -> Scope:
+    return Scope(job, File(job.model.snapshot(), arguments, users), ChainMap(), job.model.main)
+
+
+def run_patch(
+    job: Job,
+    statements: Sequence[tree.Statement],
+    arguments: Mapping[str, Any],
+    progress: Callable[[str], None],
+) -> None:
+    model, scope = job.model, new_scope(job, arguments)
+    for statement in statements:
+        progress(shortened(statement.span.text))
+        job.steps.append(step := Step(statement.span))
+        tally, logged = model.tally.copy(), len(model.log)
+        try:
+            _run(statement, scope)
+        except RecursionError:
+            raise InputError("this nests too deeply", span=statement.span) from None
+        model.snapshot()  # for blame
+        step.added, step.removed = (model.tally[event] - tally[event] for event in ("added", "removed"))
+        step.edited = len(model.log) > logged
+        if isinstance(statement, _SILENT) or isinstance(statement, tree.ExpectUnchanged | tree.ExpectEquals):
+            job.steps.pop()
+
+
+def refuse_unknown(arguments: Mapping[str, Any], statements: Sequence[tree.Statement], owner: str) -> None:
+    known = [statement.name for statement in statements if isinstance(statement, tree.Param)]
+    for name in arguments:
+        if name not in known:
+            hint = did_you_mean(name, known) or (
+                f"there {'is' if len(known) == 1 else 'are'} {listing(known)}" if known else None
+            )
+            raise InputError(f"{owner} has no parameter {name}", hint)
+
+
+def _run(statement: tree.Statement, scope: Scope) -> None:
+    model = scope.job.model
+    model.origin, scope.trace = Origin(statement.span), Trace()
+    try:
+        _HANDLERS[type(statement)](statement, scope)
+        model.origin = Origin(statement.span)
+        scope.job.editor.settle()
+    except PatchlangError as error:
+        error.span = error.span or statement.span
+        match = model.origin.match if model.origin and model.origin.span is statement.span else ""
+        if match and match not in error.message and match not in statement.span.text:
+            error.notes.append(f"while editing {match}")
+        raise
+
+
+def _param(statement: tree.Param, scope: Scope) -> None:
+    name = statement.name
+    value = scope.file.arguments.get(name, statement.default)
+    if value is None:
+        how = f'use "…"({name}=…)' if scope.file.users else f"-D {name}=…"
+        raise InputError(f"the parameter ${name} needs a value", f"give it with {how}")
+    scope.variables[name] = evaluate(value, scope) if isinstance(value, tree.Expr) else value
+
+
+def _let(statement: tree.Let, scope: Scope) -> None:
+    if isinstance(statement.value, tree.Selector):
+        found = [match.tensor for match in select(statement.value, scope)]
+        scope.variables[statement.name] = found[0] if statement.value.count is None else found
+    else:
+        scope.variables[statement.name] = evaluate(statement.value, scope)
+
+
+def _define(statement: tree.Def, scope: Scope) -> None:
+    scope.file.definitions[statement.name] = statement, scope
+
+
+def _use(statement: tree.Use, scope: Scope) -> None:
+    job = scope.job
+    with located(statement.path.span):
+        written = text(evaluate(statement.path, scope), "the path")
+        path, name = locate(written, statement.span.source.folder)
+        if (key := path.resolve()) in scope.file.users:
+            raise InputError(f"{name} uses itself, which would never end")
+        if key not in job.patches:
+            job.patches[key] = parse_patch(read_patch(path, name))
+    arguments = {key: evaluate(value, scope) for key, value in statement.arguments.items()}
+    refuse_unknown(arguments, job.patches[key], name)
+    inner = new_scope(job, arguments, (*scope.file.users, key))
+    try:
+        for used in job.patches[key]:
+            _run(used, inner)
+            job.model.snapshot()
+    except PatchlangError as error:
+        error.notes.append(f"{name} is used at {statement.span}")
+        raise
+    scope.file.definitions.update(
+        {k: v for k, v in inner.file.definitions.items() if k not in scope.file.definitions}
+    )
+
+
+def _for(statement: tree.For, scope: Scope) -> None:
+    for index, match in enumerate(each(statement.selector, scope, statement)):
+        inner = match.scope.binding({"index": index})
+        try:
+            for inside in statement.body:
+                _run(inside, inner)
+        except PatchlangError as error:
+            error.notes.append(f"in the round of `for` at {match.tensor}")
+            raise
+
+
+def _repeat(statement: tree.Repeat, scope: Scope) -> None:
+    model = scope.job.model
+    nodes, start = sum(len(graph.names) for graph in model.graphs()), len(model.log)
+    for rounds in range(1, max(MAX_ROUNDS, nodes) + 1):
+        inner, last = replace(scope, variables=scope.variables.new_child()), None
+        for inside in statement.body:
+            logged = len(model.log)
+            _run(inside, inner)
+            last = inside if len(model.log) > logged else last
+        if last is None:
+            return
+        if len(model.log) - start > 100_000 + 50 * nodes:  # a graph that doubles would fill the memory first
+            break
+    assert last
+    raise MisfitError(
+        f"this does not settle: round {rounds:,} still changes the graph",
+        f"the last change is by {last.span}",
+    )
+
+
+_HANDLERS: dict[type[tree.Statement], Callable[[Any, Scope], None]] = {
+    tree.AddNode: adding.add_node,
+    tree.AddAfter: adding.add_after,
+    tree.AddBefore: adding.add_before,
+    tree.AddPbtxt: adding.add_pbtxt,
+    tree.ImportGraph: adding.import_graph,
+    tree.ExternOp: adding.extern_op,
+    tree.RewireInput: rewriting.rewire_input,
+    tree.RewireReaders: rewriting.rewire_readers,
+    tree.Replace: rewriting.replace,
+    tree.Bypass: rewriting.bypass,
+    tree.Remove: rewriting.remove,
+    tree.Rename: rewriting.rename,
+    tree.Collapse: collapsing.collapse,
+    tree.Set: settings.set_,
+    tree.Unset: settings.unset,
+    tree.Inputs: endpoints.inputs,
+    tree.Outputs: endpoints.outputs,
+    tree.Pass: lambda statement, scope: _PASSES[statement.name](scope.job.editor),
+    tree.Param: _param,
+    tree.Let: _let,
+    tree.Def: _define,
+    tree.Use: _use,
+    tree.For: _for,
+    tree.Repeat: _repeat,
+    tree.Feed: expectations.feed,
+    tree.ExpectUnchanged: expectations.expect_unchanged,
+    tree.ExpectEquals: expectations.expect_equals,
+    tree.ExpectCount: expectations.expect_count,
+    tree.ExpectThat: expectations.expect_that,
+}

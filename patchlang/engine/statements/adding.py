@@ -1,0 +1,106 @@
+"""`add node`, `add pbtxt`, `import graph` and `extern op`."""
+
+from __future__ import annotations
+
+from ...diagnostics import InputError, MisfitError, Span, located
+from ...edit import literals, signatures
+from ...edit.merging import merge
+from ...edit.placing import Site
+from ...formats.files import read_graph
+from ...formats.text import TextGraph
+from ...graph import dtypes, ops
+from ...graph.node import Node
+from ...syntax import tree
+from .. import names
+from ..coercions import text
+from ..expressions import evaluate
+from ..scope import Scope
+from ..selectors import Match, each
+from .places import declared, input_of, operand
+
+
+def add_node(statement: tree.AddNode, scope: Scope) -> None:
+    editor = scope.job.editor
+    name, tensor = names.spelled(statement.name, scope), operand(statement.value, None, scope)
+    with located(statement.name.span):
+        tensor = editor.add(tensor, Site.anywhere(tensor, scope.graph, name), name)
+    editor.offer(tensor.node)
+
+
+def add_after(statement: tree.AddAfter, scope: Scope) -> None:
+    editor = scope.job.editor
+    for match in each(statement.selector, scope, statement):
+        old, name = names.output_of(*match.tensor), _free_name(statement.name, match)
+        new = operand(statement.value, old, match.scope) if statement.value else old
+        new = editor.add(new, Site.at(old, name), name)
+        editor.redirect(old, new, outputs=True)
+        editor.offer(new.node)
+
+
+def add_before(statement: tree.AddBefore, scope: Scope) -> None:
+    for match in each(statement.selector, scope, statement):
+        use, name = input_of(match, statement.slot), _free_name(statement.name, match)
+        match.scope.hole = old = use.reader.inputs[use.position]
+        scope.job.editor.rewire(
+            use, operand(statement.value, old, match.scope) if statement.value else old, name
+        )
+
+
+def _free_name(word: tree.Word, match: Match) -> str:
+    with located(word.span):
+        name = match.new_name(word)
+        if (holder := match.node.graph.names.get(name)) and holder.live:
+            hint = (
+                f"to name one for each match, write `add node $n/{name} … all $n @ …`"
+                if holder.is_new
+                else None
+            )
+            raise MisfitError(f"there is already a node named {holder}", hint)
+        return name
+
+
+def add_pbtxt(statement: tree.AddPbtxt, scope: Scope) -> None:
+    written, editor = statement.text.span, scope.job.editor
+    source = text(evaluate(statement.text, scope), "what `add pbtxt` adds")
+    try:
+        snapshot = TextGraph.split(source.encode(errors="replace"), "the pbtxt").decode()
+    except InputError as error:
+        start = written.text.find(source)
+        if error.span and start >= 0:  # point into the patch
+            start += written.start + error.span.start
+            error.span = Span(written.source, start, start + 1)
+        raise
+    added = merge(editor, snapshot)
+    for node in added:
+        _check_attrs(node)
+        editor.untyped[node] = set(node.proto.attr)
+    editor.settle()
+    for node in added:
+        signatures.require_attrs(node)
+
+
+def _check_attrs(node: Node) -> None:
+    model = node.graph.model
+    try:
+        signatures.require_op(model, node.op)
+        for key, attr in node.proto.attr.items():
+            if spec := signatures.require_attr(model, node.op, key):
+                literals.check_attr(attr, spec)
+    except MisfitError as error:
+        error.message = f"node {node}: {error.message}"
+        raise
+
+
+def import_graph(statement: tree.ImportGraph, scope: Scope) -> None:
+    with located(statement.path.span):
+        other = read_graph(statement.span.source.folder / text(evaluate(statement.path, scope), "the path"))
+    merge(scope.job.editor, other.snapshot, names.spelled(statement.prefix, scope).rstrip("/") + "/")
+
+
+def extern_op(statement: tree.ExternOp, scope: Scope) -> None:
+    model, op = scope.job.model, names.spelled(statement.name, scope)
+    types = [declared(written, scope) for written in statement.outputs]
+    if op in (ops.ARGUMENT, ops.RESULT):
+        raise MisfitError(f"{op} is TensorFlow's own, and cannot be declared", span=statement.name.span)
+    if model.definition(op) is None:  # else a library has been loaded for it, which is better
+        model.declare(op, [(dtype or dtypes.FLOAT32, shape) for dtype, shape in types])

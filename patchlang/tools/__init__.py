@@ -1,0 +1,1 @@
+"""Commands other than `apply`, as functions that print nothing."""

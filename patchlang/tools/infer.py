@@ -1,0 +1,102 @@
+"""Runs a model on the user's inputs, or on generated ones."""
+
+from __future__ import annotations
+
+import io
+import time
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..diagnostics import CheckError, InputError, MisfitError, shortened
+from ..edit.literals import show
+from ..engine import names
+from ..engine.job import Job
+from ..engine.run import new_scope
+from ..formats.files import GraphFile
+from ..graph import arrays
+from ..graph.arrays import Array
+from ..runtime.client import TensorFlow
+from ..runtime.process import RunError
+from ..verify.bench import Bench
+from ..verify.trial import Trial
+from .inspect import typed
+
+
+@dataclass
+class Inference:
+    inputs: dict[str, Array]
+    generated: list[str]  # the inputs that were not given
+    outputs: dict[str, Array]
+    seconds: list[float]  # for each repetition, after a first run that warms up
+
+
+def infer(
+    file: GraphFile,
+    tf: TensorFlow,
+    feeds: Mapping[str, Any],
+    fetches: Sequence[str] = (),
+    repeat: int = 0,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Inference:
+    job, bench = Job(file.name, file.snapshot, tf), Bench(tf, {}, progress)
+    lineage = bench.lineage(job.original, job.original)
+    try:
+        wanted = [names.tensor_named(name, new_scope(job)) for name in fetches]
+    except MisfitError as error:
+        raise InputError(error.message, *error.notes) from None
+    if inner := [tensor for tensor in wanted if tensor.node.graph.name]:
+        raise InputError(f"{inner[0]} is inside a function, so it cannot be fetched")
+    tensors = [
+        tensor for t in wanted if (tensor := lineage.after.tensor(t.ref))
+    ] or lineage.after.main.outputs
+    if not tensors:
+        raise InputError(f"{file.name} has no likely outputs", "name some with --fetch")
+    try:
+        trial = Trial(bench, lineage, job.given(feeds), [], tensors)
+        trial.start([])
+        sample, seconds = trial.samples[0], []
+        fed = trial.new.feeds(sample)
+        for _ in range(repeat):
+            start = time.perf_counter()
+            trial.new.session.run(fed, tensors, afresh=False)
+            seconds.append(time.perf_counter() - start)
+    except RunError as error:
+        place = f" at {error.node}" if error.node and error.node not in error.message else ""
+        raise CheckError(f"{file.name} does not run{place}: {error.message}", *error.notes) from None
+    outputs = {str(tensor): trial.new[tensor][0] for tensor in tensors}
+    return Inference(
+        {str(tensor): value for tensor, value in fed.items()}, list(map(str, sample.drawn)), outputs, seconds
+    )
+
+
+def digest(name: str, value: Array) -> dict[str, Any]:
+    """A tensor's type, and its values in a line."""
+    summary = shortened(show(value), 80)
+    if value.size > 8 and value.dtype != object:
+        numbers = np.abs(value) if value.dtype.kind == "c" else value.astype(np.float64)
+        with np.errstate(all="ignore"):
+            summary = f"from {numbers.min():.4g} to {numbers.max():.4g}, mean {numbers.mean():.4g}"
+    return {"name": name, **typed(arrays.dtype_of(value), value.shape), "summary": summary}
+
+
+def archive(outputs: Mapping[str, Array], path: Path) -> bytes:
+    """The outputs as an `.npz` file, or the only one as an `.npy` file."""
+    buffer = io.BytesIO()
+    plain = {name: value.astype(bytes) if value.dtype == object else value for name, value in outputs.items()}
+    if path.suffix == ".npy":
+        if len(plain) != 1:
+            raise InputError(
+                f"{path} can hold one array, but there are {len(plain)}", "write an .npz file, or --fetch one"
+            )
+        np.save(buffer, *plain.values())
+    else:
+        with zipfile.ZipFile(buffer, "w") as file:  # `np.savez` could not take an output named `file`
+            for name, value in plain.items():
+                with file.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, value)
+    return buffer.getvalue()

@@ -1,0 +1,109 @@
+"""What is in a model. It needs TensorFlow only if shapes are asked for."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import Any
+
+from ..diagnostics import counted, listing
+from ..formats.files import GraphFile
+from ..graph import attrs, dropout, dtypes, endpoints, ops, shapes
+from ..graph.frames import Contexts
+from ..graph.model import Model
+from ..graph.node import Node, Tensor
+
+
+def summary(file: GraphFile) -> dict[str, Any]:
+    model = Model(file.snapshot)
+    nodes = model.main.nodes()
+    inner = [node for name in model.library for node in model.function(name).nodes()]
+    sizes = [_elements(node) for node in (*nodes, *inner) if node.op in ops.VARIABLES or _is_weight(node)]
+    versions = model.header.versions
+    return {
+        "model": file.name,
+        "format": "text" if file.is_text else "binary",
+        "versions": {"producer": versions.producer, "min_consumer": versions.min_consumer},
+        "nodes": len(nodes) + len(inner),
+        "parameters": sum(sizes),
+        "inputs": [_input(node) for node in endpoints.inputs(model.main)],
+        "outputs": [{"name": node.name, "op": node.op} for node in endpoints.likely_outputs(nodes)],
+        "functions": [{"name": name, "nodes": len(proto.node_def)} for name, proto in model.library.items()],
+        "ops": dict(
+            sorted(
+                Counter(node.op for node in (*nodes, *inner)).items(), key=lambda item: (-item[1], item[0])
+            )
+        ),
+        "notes": _notes(model, [*nodes, *inner]),
+    }
+
+
+def _input(node: Node) -> dict[str, Any]:
+    dtype, shape = attrs.value_of(node, "dtype"), node.graph.model.declared_shape(node)
+    return {"name": node.name, **typed(dtype, shape), "has_default": node.op == "PlaceholderWithDefault"}
+
+
+def typed(dtype: Any, shape: shapes.Shape) -> dict[str, Any]:
+    return {
+        "dtype": dtype.name if isinstance(dtype, dtypes.DType) else None,
+        "shape": None if shape is None else list(shape),
+    }
+
+
+def _is_weight(node: Node) -> bool:
+    """Constants of whole numbers are mostly shapes and axes, unless they are quantised."""
+    dtype = attrs.value_of(node, "dtype") if node.op == "Const" else None
+    return isinstance(dtype, dtypes.DType) and (
+        dtype.kind in ("float", "quantized") or dtype.name in ("int8", "uint8")
+    )
+
+
+def _elements(node: Node) -> int:
+    attr = node.proto.attr.get("value" if node.op == "Const" else "shape")
+    shape = (
+        shapes.from_proto(attr.tensor.tensor_shape if node.op == "Const" else attr.shape) if attr else None
+    )
+    return math.prod(shape) if shapes.is_known(shape) and (shape or node.op != "Const") else 0
+
+
+def _notes(model: Model, nodes: list[Node]) -> list[str]:
+    """What was left in from training, and what is broken."""
+    notes = []
+    rates = Counter(rate for node in nodes if (rate := _frozen_dropout(node)))
+    notes += [
+        f"dropout is frozen in at rate {rate:g}, in {counted(times, 'place')}"
+        for rate, times in rates.items()
+    ]
+    learning = [
+        node
+        for node in nodes
+        if node.op.startswith("FusedBatchNorm") and attrs.value_of(node, "is_training") is not False
+    ]
+    if learning := [node for node in learning if not Contexts.on(model).around(node)]:
+        notes.append(f"batch norm is in training mode at {listing(learning, most=2)}")
+    if variables := sum(node.op in ops.VARIABLES for node in nodes):
+        notes.append(f"the graph is not frozen: it has {counted(variables, 'variable')}")
+    if missing := list(model.main.missing):
+        notes.append(f"the graph reads {listing(missing)}, which it does not define")
+    return notes
+
+
+def _frozen_dropout(node: Node) -> float | None:
+    """The rate, if this node makes a dropout's mask from a constant, and no branch turns it off."""
+    keeps = dropout.keep_all(node)
+    if keeps is None or Contexts.on(node.graph.model).around(node):
+        return None
+    levels = [level for tensor in node.inputs if (level := _scalar(tensor)) is not None]
+    return round(abs(keeps - levels[0]), 6) if levels else None
+
+
+def _scalar(tensor: Tensor, depth: int = 4) -> float | None:
+    node = tensor.behind_identities().node
+    if node.op == "Const":
+        value = attrs.value_of(node, "value")
+        return float(value.item()) if getattr(value, "size", 0) == 1 and value.dtype != object else None
+    if node.op not in ("Sub", "Cast", "PlaceholderWithDefault", "Enter") or not depth:
+        return None
+    operands = [_scalar(source, depth - 1) for source in node.inputs]
+    known = [operand for operand in operands if operand is not None]
+    return known[0] - sum(known[1:]) if known and len(known) == len(operands) else None

@@ -1,0 +1,1 @@
+"""Runs the patched graph and the original on the same inputs, and compares them."""

@@ -1,0 +1,124 @@
+"""Traces a difference or a failure back to the statement that caused it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from ..diagnostics import CheckError, shortened
+from ..graph import walk
+from ..graph.model import Model
+from ..graph.node import Node, Tensor
+from ..graph.snapshot import Origin, Ref, Snapshot
+from . import measures
+from .bench import Bench
+from .claims import Feed
+from .comparison import Comparison, Finding
+from .lineage import Pair
+from .trial import is_fetchable
+
+_CHUNK = 32  # tensors to fetch at once
+
+
+class Blame:
+    def __init__(self, bench: Bench, feeds: Mapping[Ref, Feed], tolerance: float | None) -> None:
+        self._bench, self._feeds, self._tolerance = bench, feeds, tolerance
+
+    def notes(self, before: Snapshot, after: Snapshot, old: Tensor) -> list[str]:
+        """Why a tensor of `before` has changed by `after`."""
+        self._bench.progress("looking for the cause")
+        history = [before, *after.since(before)]
+        good, bad = 0, len(history) - 1
+        while bad - good > 1:
+            # From the end if that is cheap: a graph may be wrong between the two steps of one edit.
+            middle = bad - 1 if bad - good <= 8 else (good + bad) // 2
+            tried = self._compare(before, history[middle], old)
+            good, bad = (middle, bad) if tried and tried[1].status != "changed" else (good, middle)
+        previous, culprit = history[good], history[bad]
+        origin, notes = next(iter(culprit.origins.values()), None), []
+        start = self._counterpart(before, previous, old)
+        if start and (tried := self._compare(previous, culprit, start)) and tried[1].at:
+            tensor, error = self._first_divergence(*tried, culprit)
+            origin = nearest_origin(tensor.node, [culprit]) or origin
+            notes.append(
+                f"the first tensor that differs is {tensor}" + f", by {error:.2g}" * (error < float("inf"))
+            )
+        return [f"the cause is {described(origin)}", *notes] if origin else notes
+
+    def _counterpart(self, before: Snapshot, after: Snapshot, old: Tensor) -> Tensor | None:
+        lineage = self._bench.lineage(before, after)
+        outputs = (new for new in lineage.after.main.outputs if lineage.counterpart(new) == old)
+        return next(outputs, None) or lineage.successor(old)
+
+    def _compare(self, before: Snapshot, after: Snapshot, old: Tensor) -> tuple[Comparison, Finding] | None:
+        with suppress(CheckError):
+            if new := self._counterpart(before, after, old):
+                comparison = Comparison(
+                    self._bench, self._bench.lineage(before, after), self._feeds, [Pair(old, new)]
+                )
+                return comparison, comparison.judge(Pair(old, new), self._tolerance)
+        return None
+
+    def _first_divergence(
+        self, comparison: Comparison, finding: Finding, culprit: Snapshot
+    ) -> tuple[Tensor, float]:
+        """It can only be at the first tensor that both graphs have, at or after an edited node."""
+        trial = comparison.trial
+        assert trial.old and finding.at
+        order = list(walk.postorder([finding.at.new.node], walk.earlier))
+        exposed: set[Node] = set()  # edited, or fed by an edit that no comparison has yet covered
+        sites = []
+        for node in [node for node in order if node in trial.new.session.nodes]:
+            if _origin(node, [culprit]) or any(producer in exposed for producer in walk.data_producers(node)):
+                tensors = [tensor for tensor in node.outputs if tensor.uses and is_fetchable(tensor)]
+                olds = [trial.lineage.predecessor(tensor) for tensor in tensors]
+                pairs = [
+                    Pair(o, t)
+                    for o, t in zip(olds, tensors, strict=True)
+                    if o and o.node in trial.old.session.nodes and is_fetchable(o)
+                ]
+                sites += pairs
+                if not pairs:
+                    exposed.add(node)
+        sample = trial.samples[finding.sample % len(trial.samples)]
+        with suppress(CheckError):
+            for chunk in (sites[start : start + _CHUNK] for start in range(0, len(sites), _CHUNK)):
+                olds = trial.old.run(sample, [pair.old for pair in chunk])
+                for pair, old, new in zip(
+                    chunk, olds, trial.new.run(sample, [pair.new for pair in chunk]), strict=True
+                ):
+                    limit = (
+                        measures.default_tolerance(old, new) if self._tolerance is None else self._tolerance
+                    )
+                    if (error := measures.distance(old, new)) > limit:
+                        return pair.new, error
+        return finding.at.new, finding.error or float("inf")
+
+
+def nearest_origin(node: Node, history: list[Snapshot]) -> Origin | None:
+    """The last edit of this node or else of the nearest one upstream."""
+    return next(filter(None, (_origin(other, history) for other in walk.reach([node], Node.producers))), None)
+
+
+def _origin(node: Node, history: list[Snapshot]) -> Origin | None:
+    functions = [node.graph] if node.graph.name else node.graph.model.called_by([node])
+    keys: list[int | str] = [
+        *([] if node.graph.name else [node.id]),
+        *(function.name for function in functions),
+    ]
+    return next((s.origins[key] for s in reversed(history) for key in keys if key in s.origins), None)
+
+
+def node_named(model: Model, name: str | None) -> Node | None:
+    """The node that one of TensorFlow's messages names. A call puts its own name before those inside it."""
+    parts = (name or "").split("/patchlang")[0].split("/")
+    names = ["/".join(parts[start:]) for start in range(len(parts))]
+    return next(
+        (graph.names[name] for name in names for graph in model.graphs() if name in graph.names), None
+    )
+
+
+def described(origin: Origin) -> str:
+    text = origin.span.text
+    match = f", at its match {origin.match}" if origin.match and origin.match not in text.split() else ""
+    return f"{origin.span}, `{shortened(text)}`{match}"

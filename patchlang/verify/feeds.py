@@ -1,0 +1,120 @@
+"""Values for inputs: the user's, fitted to the input, or seeded ones."""
+
+from __future__ import annotations
+
+import zlib
+from enum import Enum
+
+import numpy as np
+
+from ..diagnostics import InputError, MisfitError, PatchlangError
+from ..edit.literals import to_array
+from ..graph import arrays, dtypes, ops, shapes
+from ..graph.arrays import Array
+from ..graph.node import Tensor
+from ..graph.shapes import Shape
+from ..runtime.shapes import Shapes
+from .claims import Feed
+from .encoded import encoded
+from .hints import Hint, hint_for
+from .sizes import demanded
+
+
+class Scale(Enum):
+    """The kinds of sample. `Relu6` and `Relu` agree on small values, and `Abs` changes no positive one."""
+
+    POSITIVE = 0  # what most models can run on, so it comes first
+    UNIT = 1
+    WIDE = 2
+    FINE = 3
+
+
+class Source:
+    """Makes values for one input."""
+
+    def __init__(self, tensor: Tensor, inferred: Shapes) -> None:
+        self.tensor, self._tf = tensor, inferred.tf
+        self.dtype = tensor.dtype or dtypes.FLOAT32
+        self.declared = declared_shape(tensor, inferred)
+        self.hint = hint_for(tensor, inferred)
+        is_single = self.hint.fixed is not None or (
+            self.hint.decoder and self.hint.decoder.op.startswith("Decode")
+        )
+        self.template: Shape = self.declared
+        if self.declared is None and is_single:
+            self.template = ()
+        elif self.declared is None and self.dtype is dtypes.STRING:
+            self.template = (-1,)
+        elif not shapes.is_known(self.declared):
+            demand = demanded(tensor, inferred)
+            self.template = shapes.merged(self.declared, demand)
+
+    def draw(self, shape: tuple[int, ...], scale: Scale) -> Array:
+        # By name, so that the values do not hang on the order of the nodes.
+        rng = np.random.default_rng([zlib.crc32(str(self.tensor).encode()), scale.value])
+        if self.dtype is dtypes.STRING:
+            return encoded(self.hint.decoder, shape, rng, self._tf)
+        element = arrays.numpy_type(self.dtype)
+        values = _numbers(self.hint, self.dtype, shape, scale, rng)
+        if self.dtype.kind == "complex":
+            values = values + 1j * _numbers(self.hint, self.dtype, shape, scale, rng)
+        return np.asarray(values).astype(element, copy=False)
+
+    def suggestion(self, shape: tuple[int, ...]) -> str:
+        """A `feed` line for the user to correct."""
+        if self.hint.fixed is not None:
+            value = "false" if self.dtype is dtypes.BOOL else str(self.hint.fixed)
+        elif self.dtype.kind in ("string", "bool"):
+            value = f'load("{self.tensor.node.name.rpartition("/")[2]}.npy")'
+        else:
+            low, high = self.hint.bounds or (0, 1 if self.dtype.kind == "float" else 10)
+            value = f"random({list(shape)}, {low}, {high})"
+        return f"feed {self.tensor} = {value}"
+
+
+def _numbers(
+    hint: Hint, dtype: dtypes.DType, shape: tuple[int, ...], scale: Scale, rng: np.random.Generator
+) -> Array:
+    if hint.fixed is not None:
+        return np.full(shape, hint.fixed)
+    if hint.bounds:
+        values = rng.uniform(*hint.bounds, shape)
+        return np.floor(values) if hint.is_whole else values
+    if dtype.kind == "bool":
+        return rng.random(shape) < 0.7
+    if dtype.kind in ("float", "complex"):
+        if scale is Scale.POSITIVE:
+            return rng.random(shape, np.float32)
+        return rng.standard_normal(shape, np.float32) * np.float32(
+            {Scale.WIDE: 50, Scale.FINE: 0.02}.get(scale, 1)
+        )
+    if dtype.storage in ("uint8", "int8"):  # pixels, or quantised values
+        limits = np.iinfo(dtype.storage)
+        return rng.integers(limits.min, limits.max // (8 if scale is Scale.UNIT else 1) + 1, shape)
+    low, high = {Scale.POSITIVE: (1, 3), Scale.UNIT: (0, 8), Scale.WIDE: (-100, 100), Scale.FINE: (0, 2)}[
+        scale
+    ]
+    return rng.integers(max(low, 0) if dtype.storage.startswith("u") else low, high, shape)
+
+
+def declared_shape(tensor: Tensor, inferred: Shapes) -> Shape:
+    node = tensor.node
+    return node.graph.model.declared_shape(node) if node.op in ops.INPUTS else inferred.shape(tensor)
+
+
+def fitted(feed: Feed, tensor: Tensor, shape: Shape) -> Array:
+    """A user's value in the input's type. A lone sample gets its batch dimension, and a scalar fills the shape."""
+    try:
+        value = to_array(feed.value, tensor.dtype)
+        if value.ndim == 0 and shapes.is_known(shape):
+            value = np.broadcast_to(value, shape)
+        elif shape and value.ndim == len(shape) - 1:
+            value = value[None]
+        if not shapes.implies(value.shape, shape):
+            raise MisfitError(
+                f"it is {shapes.type_text(tensor.dtype, shape)}, but the value is {arrays.type_text(to_array(feed.value))}"
+            )
+    except PatchlangError as error:
+        kind = MisfitError if feed.span else InputError
+        raise kind(f"cannot feed {tensor}: {error.message}", span=feed.span) from None
+    return value

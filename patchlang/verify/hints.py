@@ -1,0 +1,145 @@
+"""What an input's values mean, judged by the ops that read it and, failing that, by its name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from ..graph import attrs, calls, dropout, dtypes, ops, walk
+from ..graph.arrays import Array
+from ..graph.node import Node, Tensor, Use
+from ..runtime.shapes import Shapes
+
+# Ops that pass their input's values on, though perhaps in another arrangement or type.
+_CARRIERS = ops.IDENTITIES | ops.ENTERS | ops.SWITCHES | ops.MERGES
+_CARRIERS |= {
+    "Cast",
+    "Reshape",
+    "Squeeze",
+    "ExpandDims",
+    "StridedSlice",
+    "Slice",
+    "Transpose",
+    "Unpack",
+    "Pack",
+}
+_CARRIERS |= {
+    "ConcatV2",
+    "Split",
+    "SplitV",
+    "Tile",
+    "StopGradient",
+    "IdentityN",
+    "Unique",
+    "Pad",
+    "ReverseV2",
+}
+_CARRIERS |= {"TensorArrayScatterV3", "TensorArrayReadV3", "TensorListFromTensor", "TensorListGetItem"}
+_GATHERS = frozenset({"Gather", "GatherV2", "ResourceGather"})
+_MOST_READERS = 500
+
+_KEEP = re.compile(r"keep", re.IGNORECASE)
+_RATE = re.compile(r"drop|learning_phase|training|is_train", re.IGNORECASE)
+_SIZE = re.compile(r"size|shape|width|height", re.IGNORECASE)
+
+
+class Hint(NamedTuple):
+    """With nothing set, any value will do."""
+
+    fixed: float | None = None  # the value for inference, of what is then a scalar
+    bounds: tuple[float, float] | None = None  # from, and up to
+    is_whole: bool = False
+    decoder: Node | None = None  # the op that parses a string
+
+
+def hint_for(tensor: Tensor, inferred: Shapes) -> Hint:
+    dtype, shape, name = tensor.dtype or dtypes.FLOAT32, inferred.shape(tensor), tensor.node.name
+    uses = list(islice(readers(tensor), _MOST_READERS))
+    if dtype is dtypes.STRING:
+        return Hint(
+            decoder=next(
+                (n for n, _ in uses if re.match("Decode|Parse|StringToNumber|LookupTable", n.op)), None
+            )
+        )
+    may_be_scalar = shape is None or all(size == 1 for size in shape)
+    if may_be_scalar and (fixed := _for_inference(tensor, name)) is not None:
+        return Hint(fixed=fixed)
+    if limits := [limit for use in uses if (limit := _index_limit(use, inferred))]:
+        return Hint(bounds=(0, min(limits)), is_whole=True)
+    is_short = shape is not None and len(shape) < 2 and -1 not in shape
+    if is_short and _SIZE.search(name.rpartition("/")[2]) and "batch" not in name:
+        return Hint(bounds=(24, 40), is_whole=True)
+    if shape == () and dtype.kind == "float" and _steers_a_loop(tensor):
+        return Hint(bounds=(0.5, 0.8))  # whether it is a step or a factor, the loop then ends
+    return Hint()
+
+
+def readers(tensor: Tensor) -> Iterator[Use]:
+    """The uses of a tensor's values, nearest first."""
+    for source in walk.reach([tensor], _carried):
+        yield from source.uses
+
+
+def _carried(tensor: Tensor) -> list[Tensor]:
+    carried = []
+    for use in tensor.uses:
+        is_predicate = use.reader.op in ops.SWITCHES and use.position == 1
+        carried += (
+            use.reader.outputs if use.reader.op in _CARRIERS and not is_predicate else calls.destinations(use)
+        )
+    return carried
+
+
+def _for_inference(tensor: Tensor, name: str) -> float | None:
+    if tensor.dtype is dtypes.BOOL:
+        return 0
+    keeps = _keep_all(tensor)
+    return keeps if keeps is not None else 1 if _KEEP.search(name) else 0 if _RATE.search(name) else None
+
+
+def _keep_all(tensor: Tensor, flips: int = 2) -> float | None:
+    """The value at which a dropout that the tensor controls keeps everything."""
+    for reader, position in islice(readers(tensor), _MOST_READERS):
+        if (keeps := dropout.keep_all(reader)) is not None:
+            return keeps
+        # 1 - keep_prob is the rate, and the other way round.
+        if (
+            reader.op == "Sub"
+            and position == 1
+            and flips
+            and (keeps := _keep_all(Tensor(reader), flips - 1)) is not None
+        ):
+            return 1 - keeps
+    return None
+
+
+def _index_limit(use: Use, inferred: Shapes) -> int | None:
+    node, position = use
+    if node.op == "OneHot" and position == 0:
+        return int(depth) if (depth := constant(node, 1)) is not None and depth.size == 1 else None
+    if position != 1 or not (node.op in _GATHERS or node.op == "SparseSoftmaxCrossEntropyWithLogits"):
+        return None
+    table = node.inputs[0]
+    while len(origins := calls.origins(table)) == 1:
+        table = origins[0]
+    shape = attrs.value_of(table.node, "shape") if table.node.op == "VarHandleOp" else inferred.shape(table)
+    axis = constant(node, 2) if node.op == "GatherV2" else 0 if node.op in _GATHERS else -1
+    if not isinstance(shape, list | tuple) or axis is None or not -len(shape) <= int(axis) < len(shape):
+        return None
+    return int(shape[int(axis)]) if shape[int(axis)] > 0 else None
+
+
+def _steers_a_loop(tensor: Tensor) -> bool:
+    downstream = walk.reach([tensor.node], Node.readers)
+    return any(node.op == "LoopCond" or node.op in ops.LOOPS for node in islice(downstream, 60))
+
+
+def constant(node: Node, position: int) -> Array | None:
+    """The value of an input that is a `Const` of whole numbers."""
+    source = node.inputs[position].behind_identities() if position < len(node.inputs) else None
+    if source is None or source.node.op != "Const" or source.dtype not in (dtypes.INT32, dtypes.INT64):
+        return None
+    value: Array = attrs.value_of(source.node, "value")
+    return value

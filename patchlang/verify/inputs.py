@@ -1,0 +1,163 @@
+"""Gives two graphs the same data, although their inputs may differ."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..graph import arrays, ops, shapes
+from ..graph.arrays import Array
+from ..graph.node import Tensor
+from ..graph.shapes import Shape
+from ..graph.snapshot import Ref
+from ..runtime.copy import is_stubbed
+from ..runtime.process import RunError
+from ..runtime.session import Session
+from .bench import Bench
+from .claims import Feed
+from .feeds import Scale, Source, fitted
+from .lineage import Lineage
+from .sizes import Guess, is_modest
+
+
+@dataclass
+class Sample:
+    guess: Guess
+    scale: Scale
+    shapes: Mapping[Ref, Shape] = field(default_factory=dict)  # to use in place of the inputs' own
+    values: dict[Tensor, Array] = field(default_factory=dict)  # of inputs of either graph
+    drawn: dict[Tensor, Shape] = field(
+        default_factory=dict
+    )  # the generated ones, with what was known of their shapes
+
+
+class Inputs:
+    """A new input at a cut gets what the original computes there; a replaced one, its replacement's value."""
+
+    def __init__(self, bench: Bench, lineage: Lineage, feeds: Mapping[Ref, Feed]) -> None:
+        self._bench, self._lineage, self._feeds = bench, lineage, feeds
+        self.given: dict[Tensor, str] = {}  # what the report must say
+        self._new: Session | None = None
+        self._old_cuts: dict[
+            Tensor, Tensor
+        ] = {}  # tensors of the original, with the inputs that replace them
+        self._pending: set[Tensor] = set()
+
+    def new_session(self, tensors: Sequence[Tensor]) -> Session:
+        after = self._lineage.after
+        defaults = map(Tensor, after.main.with_op(["PlaceholderWithDefault"]))
+        self._new = self._bench.session(after, tensors, [t for t in defaults if t.ref in self._feeds])
+        for new in self._new.inputs():
+            if (old := self._lineage.predecessor(new)) and not self._is_input(old):
+                self._old_cuts[old] = new
+        return self._new
+
+    def old_session(self, tensors: Sequence[Tensor], *, is_cut: bool = True) -> Session:
+        before, after = self._lineage.before, self._lineage.after
+        cuts = list(self._old_cuts) if is_cut else []
+        for old in map(Tensor, before.main.with_op(["PlaceholderWithDefault"])):
+            kept = after.tensor(old.ref)
+            is_replaced = kept.node.op not in ops.INPUTS if kept else self._replacement(old) is not None
+            if (is_replaced or old.ref in self._feeds) and old not in self._old_cuts:
+                cuts.append(old)
+        return self._bench.session(before, tensors, cuts)
+
+    def for_session(self, session: Session, sample: Sample) -> dict[Tensor, Array]:
+        return {tensor: self._value(tensor, sample) for tensor in session.inputs()}
+
+    def _value(self, tensor: Tensor, sample: Sample) -> Array:
+        if tensor not in sample.values:
+            value = None
+            if tensor not in self._pending:  # two inputs might each be given the other's value
+                self._pending.add(tensor)
+                try:
+                    is_old = tensor.node.graph.model is self._lineage.before is not self._lineage.after
+                    value = self._for_old(tensor, sample) if is_old else self._for_new(tensor, sample)
+                finally:
+                    self._pending.remove(tensor)
+            sample.values.setdefault(
+                tensor, self._own(tensor, sample) if value is None else _cast(value, tensor)
+            )
+        return sample.values[tensor]
+
+    def _for_new(self, new: Tensor, sample: Sample) -> Array | None:
+        if (kept := self._lineage.after.tensor(new.ref)) and kept != new and self._is_input(kept):
+            return self._value(kept, sample)  # asked for by a snapshot in between
+        old = self._lineage.predecessor(new)
+        if old is None or self._is_input(old) or new.ref in self._feeds or new.ref in sample.shapes:
+            return None
+        with suppress(RunError):  # a cut may be there because the original cannot get that far
+            value = self._compute(self.old_session([old], is_cut=False), old, sample)
+            if shapes.implies(value.shape, self._bench.source(new).declared):
+                self.given[new] = f"{new} is given the value that the original computes at {old}"
+                return value
+        self.given[new] = f"{new}, and {old} in the original, are given the same generated values"
+        return None
+
+    def _for_old(self, old: Tensor, sample: Sample) -> Array | None:
+        new = self._old_cuts.get(old) or self._replacement(old)
+        if new is None:
+            return None
+        if self._is_input(new) or (self._new and new in self._new.copy.feeds):
+            return self._value(new, sample)
+        self.given[old] = (
+            f"in the original, {old} is given the value of its replacement, which is itself not checked"
+        )
+        return self._compute(self._bench.session(new.node.graph.model, [new]), new, sample)
+
+    def _replacement(self, old: Tensor) -> Tensor | None:
+        """What stands for an input of the original. It may have been folded away since, so look back for it."""
+        lineage = self._lineage
+        if self._new and (new := lineage.successor(old, self._new.nodes)):
+            return new
+        trail = list(lineage.trail(old))
+        for snapshot in reversed(lineage.history):
+            for ref in reversed(trail):
+                record = snapshot.changes.get(ref[0])
+                if (
+                    record
+                    and record.proto.op != old.node.op
+                    and not (ref == old.ref and record.proto.op in ops.INPUTS)
+                ):
+                    return self._bench.model(snapshot).tensor(ref)
+        return None
+
+    def _compute(self, session: Session, tensor: Tensor, sample: Sample) -> Array:
+        return session.run(self.for_session(session, sample), [tensor])[0]
+
+    def _own(self, tensor: Tensor, sample: Sample) -> Array:
+        source = self._bench.source(tensor)
+        old = self._lineage.predecessor(tensor) if tensor.node.graph.model is self._lineage.after else None
+        feed = self._feeds.get(tensor.ref) or (self._feeds.get(old.ref) if old else None)
+        if feed and tensor.ref not in sample.shapes:
+            return fitted(feed, tensor, source.declared)
+        template = sample.shapes.get(tensor.ref, self._template(source, old))
+        shape = sample.guess.fill(template)
+        sample.drawn[tensor] = template
+        if not is_modest(template, shape):
+            raise RunError(f"{tensor} would be too large at {list(shape)}")
+        return source.draw(shape, sample.scale)
+
+    def _template(self, source: Source, old: Tensor | None) -> Shape:
+        """A shape that suits the original too."""
+        if old is None or not self._is_input(old) or shapes.is_known(source.declared):
+            return source.template
+        return shapes.merged(
+            shapes.merged(source.declared, self._bench.source(old).declared), source.template
+        )
+
+    def _is_input(self, tensor: Tensor) -> bool:
+        return tensor.node.op in ops.PLACEHOLDERS or is_stubbed(tensor.node, self._bench.tf)
+
+
+def _cast(value: Array, tensor: Tensor) -> Array:
+    dtype = tensor.dtype
+    if dtype is None or value.dtype == arrays.numpy_type(dtype):
+        return value
+    if "string" in (dtype.kind, arrays.dtype_of(value).kind):
+        raise RunError(f"{tensor} takes {dtype} values, but what stands for it has {arrays.dtype_of(value)}")
+    with np.errstate(all="ignore"):
+        return value.astype(arrays.numpy_type(dtype))
