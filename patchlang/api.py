@@ -68,9 +68,7 @@ def apply(
     """
     with TensorFlow([Path(library) for library in load_ops], timeout) as tf:
         sources = list(map(_source, [patch] if isinstance(patch, str | os.PathLike | Source) else patch))
-        sources += (
-            [] if text is None else [Source("<text>", text.removeprefix("\ufeff").replace("\r\n", "\n"))]
-        )
+        sources += [] if text is None else [Source("<text>", text.removeprefix("\ufeff").replace("\r\n", "\n"))]
         if not sources:
             raise InputError("there is no patch to apply")
         patches = list(map(parse_patch, sources))
@@ -84,9 +82,7 @@ def apply(
 
         path = None if output is None else Path(output)
         records = job.model.records()
-        encoded: Encoded = file.encode(
-            records, final.header, as_text=path is not None and file.writes_text(path)
-        )
+        encoded: Encoded = file.encode(records, final.header, as_text=path is not None and file.writes_text(path))
         written = Snapshot({record.id: record for record in records}, final.header, outputs=final.outputs)
         bench = Bench(tf, job.model.externs, progress)
         check = Check(bench, job.original, job.feeds, job.given(feeds))
@@ -105,13 +101,7 @@ def apply(
     notes = check.notes if verify else [*check.notes, "the automatic check was skipped"]
     sizes = file.snapshot.size, written.size
     report = Report(
-        file.name,
-        sizes,
-        job.steps,
-        check.verdicts,
-        list(dict.fromkeys(expectations)),
-        notes,
-        path and str(path),
+        file.name, sizes, job.steps, check.verdicts, list(dict.fromkeys(expectations)), notes, path and str(path)
     )
     return Result(report, written)
 

@@ -28,14 +28,10 @@ class Report:
 
     def _lines(self) -> Iterator[str]:
         rows = [(step.span, _effect(step), step.notes) for step in self.steps]
-        rows += [
-            (span, "not checked" if why else "holds", [why] if why else []) for span, why in self.expectations
-        ]
+        rows += [(span, "not checked" if why else "holds", [why] if why else []) for span, why in self.expectations]
         sources = list(dict.fromkeys(span.source for span, _, _ in rows))
         rows.sort(key=lambda row: (sources.index(row[0].source), row[0].start))
-        cells = [
-            (f"{span.source.name}:{span.line}", shortened(span.text, 56), effect) for span, effect, _ in rows
-        ]
+        cells = [(f"{span.source.name}:{span.line}", shortened(span.text, 56), effect) for span, effect, _ in rows]
         yield from _table(cells, [notes for _, _, notes in rows])
         if self.outputs:
             yield from [""] * bool(rows)
@@ -61,12 +57,8 @@ class Report:
             "model": self.model,
             "written": self.written,
             "nodes": {"before": self.nodes[0], "after": self.nodes[1]},
-            "statements": [
-                place(step.span) | {key: getattr(step, key) for key in effects} for step in self.steps
-            ],
-            "expectations": [
-                place(span) | {"checked": not why, "reason": why} for span, why in self.expectations
-            ],
+            "statements": [place(step.span) | {key: getattr(step, key) for key in effects} for step in self.steps],
+            "expectations": [place(span) | {"checked": not why, "reason": why} for span, why in self.expectations],
             "outputs": [asdict(verdict) for verdict in self.outputs],
             "notes": self.notes,
         }
@@ -75,16 +67,8 @@ class Report:
 def _effect(step: Step) -> str:
     if step.span.text.startswith("expect"):
         return "holds"
-    parts = (
-        []
-        if step.matches is None or (step.matches == 1 and step.edited)
-        else [counted(step.matches, "match")]
-    )
-    parts += [
-        f"{number:,} {event}"
-        for number, event in ((step.added, "added"), (step.removed, "removed"))
-        if number
-    ]
+    parts = [] if step.matches is None or (step.matches == 1 and step.edited) else [counted(step.matches, "match")]
+    parts += [f"{number:,} {event}" for number, event in ((step.added, "added"), (step.removed, "removed")) if number]
     if not step.added and not step.removed:
         parts.append("edited" if step.edited else "no change")
     return ", ".join(parts)

@@ -22,9 +22,7 @@ def configure(parser: ArgumentParser) -> None:
         help="a patch given inline, run after the files",
     )
     where = parser.add_mutually_exclusive_group()
-    where.add_argument(
-        "-o", "--output", metavar="OUT", type=Path, help="the file to write (default: MODEL.patched.pb)"
-    )
+    where.add_argument("-o", "--output", metavar="OUT", type=Path, help="the file to write (default: MODEL.patched.pb)")
     where.add_argument("--in-place", action="store_true", help="write over the model")
     parser.add_argument("--check", action="store_true", help="write nothing")
     parser.add_argument("--no-verify", action="store_true", help="skip the automatic check, but no `expect`")
@@ -70,8 +68,4 @@ def _output(arguments: Namespace) -> Path | None:
     model: Path = arguments.model
     if arguments.check:
         return None
-    return (
-        model
-        if arguments.in_place
-        else arguments.output or model.parent / f"{model.stem}.patched{model.suffix}"
-    )
+    return model if arguments.in_place else arguments.output or model.parent / f"{model.stem}.patched{model.suffix}"

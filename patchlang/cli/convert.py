@@ -12,10 +12,7 @@ from . import options, terminal
 def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
     parser.add_argument(
-        "output",
-        metavar="OUT",
-        type=Path,
-        help="text if it ends in .pbtxt, binary if in .pb, else the other form",
+        "output", metavar="OUT", type=Path, help="text if it ends in .pbtxt, binary if in .pb, else the other form"
     )
 
 
@@ -26,9 +23,7 @@ def run(arguments: Namespace) -> None:
         progress(f"converting {arguments.model}")
         file = read_graph(arguments.model)
         as_text = is_text_path(arguments.output, otherwise=not file.is_text)
-        write_file(
-            arguments.output, file.encode(file.snapshot.records, file.snapshot.header, as_text).chunks()
-        )
+        write_file(arguments.output, file.encode(file.snapshot.records, file.snapshot.header, as_text).chunks())
     form = "text" if as_text else "binary"
     if arguments.json:
         terminal.print_json({"written": str(arguments.output), "format": form, "nodes": file.snapshot.size})

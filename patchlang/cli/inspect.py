@@ -45,21 +45,14 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     sizes = f"{counted(facts['nodes'], 'node')}, {counted(facts['parameters'], 'parameter')}"
     yield f"{facts['model']}: {facts['format']} GraphDef, version {facts['versions']['producer']}, {sizes}"
     tables = {
-        "inputs": [
-            (i["name"], terminal.type_text(i) + " (has a default)" * i["has_default"])
-            for i in facts["inputs"]
-        ],
+        "inputs": [(i["name"], terminal.type_text(i) + " (has a default)" * i["has_default"]) for i in facts["inputs"]],
         "likely outputs": [(output["name"], output["op"]) for output in facts["outputs"]],
-        "functions": [
-            (function["name"], counted(function["nodes"], "node")) for function in facts["functions"]
-        ],
+        "functions": [(function["name"], counted(function["nodes"], "node")) for function in facts["functions"]],
     }
     for title, rows in tables.items():
         if rows or title != "functions":
             yield from ["", title, *(terminal.columns(rows[:_MOST_ROWS], "  ") or ["  none"])]
-            yield from [f"  and {len(rows) - _MOST_ROWS:,} more, which --json lists"] * (
-                len(rows) > _MOST_ROWS
-            )
+            yield from [f"  and {len(rows) - _MOST_ROWS:,} more, which --json lists"] * (len(rows) > _MOST_ROWS)
     counts = ", ".join(f"{op}\0{count:,}" for op, count in facts["ops"].items())
     yield from ["", "ops", *("  " + line.replace("\0", " ") for line in textwrap.wrap(counts, 98))]
     if facts["notes"]:

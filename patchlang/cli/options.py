@@ -15,12 +15,7 @@ def add_model(parser: ArgumentParser) -> None:
 
 def add_runtime(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--load-op",
-        metavar="LIB",
-        type=Path,
-        action="append",
-        default=[],
-        help="load a library of custom ops",
+        "--load-op", metavar="LIB", type=Path, action="append", default=[], help="load a library of custom ops"
     )
     meaning = f"the most time for one call into TensorFlow (default: {DEFAULT_TIMEOUT:g})"
     parser.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=DEFAULT_TIMEOUT, help=meaning)
@@ -28,9 +23,7 @@ def add_runtime(parser: ArgumentParser) -> None:
 
 def add_feeds(parser: ArgumentParser) -> None:
     meaning = "an input's value: .npy, .npz or an image"
-    parser.add_argument(
-        "--feed", metavar="NAME=FILE", type=assignment, action="append", default=[], help=meaning
-    )
+    parser.add_argument("--feed", metavar="NAME=FILE", type=assignment, action="append", default=[], help=meaning)
 
 
 def feeds(arguments: Namespace) -> dict[str, Path]:

@@ -17,15 +17,9 @@ def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
     options.add_feeds(parser)
     parser.add_argument(
-        "--fetch",
-        metavar="TENSOR",
-        action="append",
-        default=[],
-        help="what to compute (default: the likely outputs)",
+        "--fetch", metavar="TENSOR", action="append", default=[], help="what to compute (default: the likely outputs)"
     )
-    parser.add_argument(
-        "-o", "--output", metavar="OUT.npz", type=Path, help="save the results, each under its name"
-    )
+    parser.add_argument("-o", "--output", metavar="OUT.npz", type=Path, help="save the results, each under its name")
     parser.add_argument("--repeat", metavar="N", type=int, default=0, help="time N more runs")
     options.add_runtime(parser)
 
@@ -40,19 +34,13 @@ def run(arguments: Namespace) -> None:
 
     with terminal.progress() as progress, TensorFlow(arguments.load_op, arguments.timeout) as tf:
         result = infer(
-            read_graph(arguments.model),
-            tf,
-            options.feeds(arguments),
-            arguments.fetch,
-            arguments.repeat,
-            progress,
+            read_graph(arguments.model), tf, options.feeds(arguments), arguments.fetch, arguments.repeat, progress
         )
     if arguments.output:
         write_file(arguments.output, [archive(result.outputs, arguments.output)])
     facts = {
         "inputs": [
-            digest(name, value) | {"generated": name in result.generated}
-            for name, value in result.inputs.items()
+            digest(name, value) | {"generated": name in result.generated} for name, value in result.inputs.items()
         ],
         "outputs": [digest(name, value) for name, value in result.outputs.items()],
         "seconds": result.seconds,
@@ -66,12 +54,9 @@ def run(arguments: Namespace) -> None:
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
     rows = [
-        ("in", i["name"], terminal.type_text(i), "generated" if i["generated"] else "given")
-        for i in facts["inputs"]
+        ("in", i["name"], terminal.type_text(i), "generated" if i["generated"] else "given") for i in facts["inputs"]
     ]
-    rows += [
-        ("out", output["name"], terminal.type_text(output), output["summary"]) for output in facts["outputs"]
-    ]
+    rows += [("out", output["name"], terminal.type_text(output), output["summary"]) for output in facts["outputs"]]
     yield from terminal.columns(rows)
     if seconds := facts["seconds"]:
         yield f"{len(seconds)} runs: median {statistics.median(seconds) * 1e3:.3g} ms, best {min(seconds) * 1e3:.3g} ms"

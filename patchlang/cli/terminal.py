@@ -42,12 +42,7 @@ def progress() -> Iterator[Callable[[str], None]]:
         done.wait(_PATIENCE)
         while not done.is_set():
             line = f"{time.monotonic() - start:.0f} s  {printable(doing[-1])}"
-            print(
-                f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+            print(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}", end="", file=sys.stderr, flush=True)
             if done.wait(0.2):
                 break
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -37,9 +37,7 @@ def operand(graph: Graph, value: Any, dtype: DType | None = None, role: str = ""
 
 def identity(tensors: Sequence[Tensor]) -> Tensor:
     graph = tensors[0].node.graph
-    return (
-        build(graph, "Identity", tensors) if len(tensors) == 1 else build(graph, "IdentityN", [list(tensors)])
-    )
+    return build(graph, "Identity", tensors) if len(tensors) == 1 else build(graph, "IdentityN", [list(tensors)])
 
 
 def clone(node: Node, inputs: Sequence[Tensor] | None = None) -> Node:
@@ -47,11 +45,7 @@ def clone(node: Node, inputs: Sequence[Tensor] | None = None) -> Node:
 
 
 def build(
-    graph: Graph,
-    op: str,
-    positional: Sequence[Any],
-    keywords: Mapping[str, Any] = {},
-    like: Node | None = None,
+    graph: Graph, op: str, positional: Sequence[Any], keywords: Mapping[str, Any] = {}, like: Node | None = None
 ) -> Tensor:
     """`keywords` name inputs or attrs. An input that is not a tensor becomes a constant."""
     model = graph.model
@@ -114,12 +108,8 @@ def _arguments(definition: OpDef, positional: Sequence[Any], keywords: Mapping[s
             raise MisfitError(f"{name} is given twice", f"its inputs are {signature}")
     if missing := [name for name in names if name not in given]:
         known = {*names, *(spec.name for spec in definition.attr)}
-        hints = [
-            f"{key}: {hint}" for key in keywords if key not in known and (hint := did_you_mean(key, missing))
-        ]
-        raise MisfitError(
-            f"{definition.name} needs {listing(missing)}", f"its inputs are {signature}", *hints
-        )
+        hints = [f"{key}: {hint}" for key in keywords if key not in known and (hint := did_you_mean(key, missing))]
+        raise MisfitError(f"{definition.name} needs {listing(missing)}", f"its inputs are {signature}", *hints)
     for arg in definition.input_arg:
         if is_list(arg) and not isinstance(given[arg.name], list):
             raise MisfitError(f"{arg.name} of {definition.name} is a list", f"its inputs are {signature}")
@@ -134,9 +124,7 @@ def _connect(
     for key in dict.fromkeys(arg.type_attr for arg in definition.input_arg if arg.type_attr):
         values = [value for arg, group in groups if arg.type_attr == key for value in group]
         inherited = attrs.value_of(like, key) if like and like.op == node.op else None
-        wanted[key] = settings.get(key) or _common_type(
-            values, node.graph.model.attr_specs(node.op)[key], inherited
-        )
+        wanted[key] = settings.get(key) or _common_type(values, node.graph.model.attr_specs(node.op)[key], inherited)
     connected = []
     for arg, group in groups:
         dtype = wanted[arg.type_attr] if arg.type_attr else dtypes.from_enum(arg.type)

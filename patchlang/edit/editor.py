@@ -68,11 +68,7 @@ class Editor:
         return len(uses)
 
     def replace(
-        self,
-        old: Node,
-        results: Mapping[int, Tensor],
-        name: str | None = None,
-        controls: Iterable[Node] | None = None,
+        self, old: Node, results: Mapping[int, Tensor], name: str | None = None, controls: Iterable[Node] | None = None
     ) -> bool:
         """Let `results`, by port, take over a node's readers and control edges. A draft also takes its name.
 
@@ -111,9 +107,7 @@ class Editor:
         identity = old.id if first.port == min(results) else None
         for port, tensor in results.items():
             here = site if port == min(results) else Site.at(Tensor(old, port), name)
-            results[port] = place(
-                tensor, here, *((name or old.name, identity) if tensor.node is heir else ())
-            )
+            results[port] = place(tensor, here, *((name or old.name, identity) if tensor.node is heir else ()))
         for use in uses:
             self.connect(use, results[use.reader.inputs[use.position].port])
         for follower in followers:
@@ -135,9 +129,7 @@ class Editor:
     ) -> dict[int, Tensor]:
         """The results, behind an `Identity` where they could not otherwise stand in for the node."""
         first = results[min(results)]
-        is_whole = first.node.is_draft and all(
-            tensor == (first.node, port) for port, tensor in results.items()
-        )
+        is_whole = first.node.is_draft and all(tensor == (first.node, port) for port, tensor in results.items())
         readers = {reader.op for reader in old.readers()}
         if is_whole or sorted(results) != list(range(len(results))):
             return results
@@ -145,9 +137,7 @@ class Editor:
             name
             or any(use.is_output for use in old.uses)
             or (old.followers and first.node.op in ops.SWITCHES)
-            or (
-                waits_for and (ops.RESULT in readers or readers & ops.MERGES)
-            )  # neither waits for control inputs
+            or (waits_for and (ops.RESULT in readers or readers & ops.MERGES))  # neither waits for control inputs
             or (not first.node.is_draft and len(results) == 1 and not is_within(first, Site.at(Tensor(old))))
         ):
             return results
@@ -178,23 +168,15 @@ class Editor:
         for node in nodes:
             if left := [use.reader for use in node.uses if use.reader not in doomed and not use.is_output]:
                 who = listing(
-                    list(
-                        dict.fromkeys(
-                            f"the result of {n.graph.name}" if n.op == ops.RESULT else n for n in left
-                        )
-                    )
+                    list(dict.fromkeys(f"the result of {n.graph.name}" if n.op == ops.RESULT else n for n in left))
                 )
-                raise MisfitError(
-                    f"{node} is still read by {who}", "`bypass` connects its readers to its input"
-                )
+                raise MisfitError(f"{node} is still read by {who}", "`bypass` connects its readers to its input")
         stranded = {f: contexts.around(f) for node in nodes for f in node.followers if f not in doomed}
         lost = [use.reader for node in nodes for use in node.uses if use.is_output]
         main = self.model.main
         if lost and len(lost) == len(main.results):
             # Else the whole graph would go, as orphans.
-            behind = walk.reach(
-                [r.inputs[0] for r in lost], lambda t: t.node.inputs[:1] if t.node in doomed else []
-            )
+            behind = walk.reach([r.inputs[0] for r in lost], lambda t: t.node.inputs[:1] if t.node in doomed else [])
             for tensor in [tensor for tensor in behind if tensor.node not in doomed]:
                 main.add_result(tensor)
         for result in lost:
@@ -235,9 +217,7 @@ def is_same(new: Tensor, old: Tensor) -> bool:
             return False
         if draft.proto.device not in ("", node.proto.device) or not attrs.same_settings(draft, node):
             return False
-        if any(
-            node.proto.attr.get(key) != attr for key, attr in draft.proto.attr.items() if key.startswith("_")
-        ):
+        if any(node.proto.attr.get(key) != attr for key, attr in draft.proto.attr.items() if key.startswith("_")):
             return False
         # Two placeholders or random ops that look alike are still two.
         if len(seen) > 1 and (node.op in ops.INPUTS or node.op in ops.STATE or ops.is_random(node.op)):

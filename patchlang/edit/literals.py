@@ -35,11 +35,7 @@ def show(value: Any, whole: bool = False) -> str:
         return f'"{value if isinstance(value, str) else value.decode(errors="replace")}"'
     if isinstance(value, list):
         shown = value if whole else value[:12]
-        return (
-            "["
-            + ", ".join(show(item, whole) for item in shown)
-            + (", ...]" if len(shown) < len(value) else "]")
-        )
+        return "[" + ", ".join(show(item, whole) for item in shown) + (", ...]" if len(shown) < len(value) else "]")
     return f'pbtxt("{shortened(str(value))}")' if isinstance(value, AttrValue) else str(value)
 
 
@@ -96,9 +92,7 @@ def check_attr(attr: AttrValue, spec: OpDef.AttrDef) -> None:
     if held == "placeholder":
         return
     fits = (
-        held in ("list", None) and all(f.name == field for f, _ in attr.list.ListFields())
-        if is_list
-        else held == field
+        held in ("list", None) and all(f.name == field for f, _ in attr.list.ListFields()) if is_list else held == field
     )
     if not fits:
         raise MisfitError(f"{spec.name} must be {a(spec.type)}, but is {show(attrs.decode(attr))}")
@@ -151,7 +145,5 @@ def _field(value: Any, kind: str, key: str) -> Any:
 def to_shape(value: Any) -> tuple[int, ...]:
     dims = to_array(value, dtypes.INT64)
     if dims.ndim != 1 or (dims < -1).any():
-        raise MisfitError(
-            f"{show(value)} is not a shape", "a shape is a list of sizes, with -1 for an unknown one"
-        )
+        raise MisfitError(f"{show(value)} is not a shape", "a shape is a list of sizes, with -1 for an unknown one")
     return tuple(dims.tolist())

@@ -58,9 +58,7 @@ def merge(editor: Editor, other: Snapshot, prefix: str = "") -> list[Node]:
         node.edited = not prefix  # a whole graph's claims about its shapes still hold
     added = list(nodes.values())
     for node in (
-        endpoints.likely_outputs(added)
-        if prefix
-        else [n for n in added if not n.followers and n.op not in ops.STATE]
+        endpoints.likely_outputs(added) if prefix else [n for n in added if not n.followers and n.op not in ops.STATE]
     ):
         editor.offer(node)
     return added

@@ -21,8 +21,7 @@ def require_op(model: Model, op: str) -> OpDef | None:
     if definition is None and op not in model.externs:
         hint = did_you_mean(op, [*model.registered, *model.externs])
         raise MisfitError(
-            f"TensorFlow has no op {op}",
-            hint or f"if your runtime has it, declare it: extern op {op} -> float32[…]",
+            f"TensorFlow has no op {op}", hint or f"if your runtime has it, declare it: extern op {op} -> float32[…]"
         )
     return definition
 
@@ -40,9 +39,7 @@ def require_attr(model: Model, op: str, key: str) -> OpDef.AttrDef | None:
 def require_attrs(node: Node) -> None:
     specs = node.graph.model.attr_specs(node.op)
     if missing := [key for key in specs if node.attr(key) is None]:
-        raise MisfitError(
-            f"{_subject(node)} needs the {'attr' if len(missing) == 1 else 'attrs'} {listing(missing)}"
-        )
+        raise MisfitError(f"{_subject(node)} needs the {'attr' if len(missing) == 1 else 'attrs'} {listing(missing)}")
 
 
 def settings(node: Node) -> list[str]:
@@ -52,12 +49,8 @@ def settings(node: Node) -> list[str]:
     lengths = {arg.number_attr for arg in args}
 
     def matters(key: str, attr: AttrValue) -> bool:
-        is_type = (
-            attr.HasField("type") or bool(attr.list.type) or (key in specs and "type" in specs[key].type)
-        )
-        return not (
-            key.startswith("_") or is_type or key in lengths or attrs.is_default(attr, specs.get(key))
-        )
+        is_type = attr.HasField("type") or bool(attr.list.type) or (key in specs and "type" in specs[key].type)
+        return not (key.startswith("_") or is_type or key in lengths or attrs.is_default(attr, specs.get(key)))
 
     return sorted(key for key, attr in node.proto.attr.items() if matters(key, attr))
 
@@ -86,17 +79,13 @@ def infer(node: Node, groups: Iterable[tuple[OpDef.ArgDef, Sequence[Tensor]]]) -
 
     def claim(key: str, attr: AttrValue, witness: str) -> None:
         if found.setdefault(key, attr) != attr:
-            raise MisfitError(
-                f"the inputs of {_subject(node)} must agree, but {witnesses[key]} and {witness}"
-            )
+            raise MisfitError(f"the inputs of {_subject(node)} must agree, but {witnesses[key]} and {witness}")
         witnesses.setdefault(key, witness)
 
     for arg, tensors in groups:
         types = [tensor.dtype for tensor in tensors]
         if arg.number_attr:
-            claim(
-                arg.number_attr, AttrValue(i=len(tensors)), f"{arg.name} has {counted(len(tensors), 'item')}"
-            )
+            claim(arg.number_attr, AttrValue(i=len(tensors)), f"{arg.name} has {counted(len(tensors), 'item')}")
         if arg.type_list_attr and all(types):
             listed = AttrValue.ListValue(type=[dtype.enum for dtype in types if dtype])
             claim(arg.type_list_attr, AttrValue(list=listed), f"{arg.name} is {show(types)}")
@@ -117,8 +106,7 @@ def infer(node: Node, groups: Iterable[tuple[OpDef.ArgDef, Sequence[Tensor]]]) -
             check_attr(attr, specs[key])
         except MisfitError as error:
             raise MisfitError(
-                f"{_subject(node)} cannot take these inputs: {witnesses[key]}",
-                *error.notes or [error.message],
+                f"{_subject(node)} cannot take these inputs: {witnesses[key]}", *error.notes or [error.message]
             ) from None
     return found
 
@@ -133,14 +121,9 @@ def regroup(node: Node) -> list[tuple[OpDef.ArgDef, Sequence[Tensor]]]:
     args = list(node.definition.input_arg) if node.definition else []
     lists = [arg for arg in args if is_list(arg)]
     spare = len(node.inputs) - len(args) + 1
-    sizes = [
-        1 if not is_list(arg) else max(spare, 0) if len(lists) == 1 else len(node.arg_types(arg))
-        for arg in args
-    ]
+    sizes = [1 if not is_list(arg) else max(spare, 0) if len(lists) == 1 else len(node.arg_types(arg)) for arg in args]
     if node.definition and sum(sizes) != len(node.inputs):
-        raise MisfitError(
-            f"{node.op} takes {counted(sum(sizes), 'input')}, but {node} has {len(node.inputs)}"
-        )
+        raise MisfitError(f"{node.op} takes {counted(sum(sizes), 'input')}, but {node} has {len(node.inputs)}")
     inputs = iter(node.inputs)
     return [(arg, [next(inputs) for _ in range(size)]) for arg, size in zip(args, sizes, strict=True)]
 
@@ -159,9 +142,7 @@ def check(node: Node, fixed: Collection[str] = ()) -> bool:
     if node.op == ops.RESULT and node.inputs and "T" in node.proto.attr:
         declared, found = dtypes.from_enum(node.proto.attr["T"].type), node.inputs[0].dtype
         if declared and found and declared is not found:
-            raise MisfitError(
-                f"{node.graph.name} returns {declared} as {node.name}, but {node.inputs[0]} is {found}"
-            )
+            raise MisfitError(f"{node.graph.name} returns {declared} as {node.name}, but {node.inputs[0]} is {found}")
     before = node.output_types()
     for key, attr in infer(node, regroup(node)).items():
         if node.attr(key) != attr:

@@ -76,9 +76,7 @@ def bounded(value: Any) -> Any:
 
 
 def too_large() -> InputError:
-    return InputError(
-        "this value is too large", f"the limits are {MAX_ITEMS:,} items in a list and 2 GB in an array"
-    )
+    return InputError("this value is too large", f"the limits are {MAX_ITEMS:,} items in a list and 2 GB in an array")
 
 
 def mismatch(demand: str, value: Any) -> MisfitError:

@@ -5,16 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..diagnostics import (
-    InputError,
-    MisfitError,
-    PatchlangError,
-    a,
-    counted,
-    did_you_mean,
-    listing,
-    shortened,
-)
+from ..diagnostics import InputError, MisfitError, PatchlangError, a, counted, did_you_mean, listing, shortened
 from ..edit import drafts
 from ..edit.literals import show
 from ..graph import attrs, dtypes
@@ -67,9 +58,7 @@ def why_not(condition: tree.Expr, scope: Scope) -> str:
         return why_not(next(side for side in condition.operands if not holds(side, scope)), scope)
     if isinstance(condition, tree.Operation) and condition.operator in operators.COMPARISONS:
         values = [(shortened(side.span.text), show(evaluate(side, scope))) for side in condition.operands]
-        if facts := [
-            f"{code} is {value}" for code, value in values if code.replace(" ", "") != value.replace(" ", "")
-        ]:
+        if facts := [f"{code} is {value}" for code, value in values if code.replace(" ", "") != value.replace(" ", "")]:
             return listing(facts)
     return f"`{shortened(condition.span.text)}` is false"
 
@@ -83,9 +72,7 @@ def attr_value(expr: tree.Expr, scope: Scope) -> Any:
 
 def not_a_value(word: tree.Name) -> MisfitError:
     hint = names.FROM_PYTHON.get(word.text) or did_you_mean(word.text, dtypes.BY_NAME)
-    return MisfitError(
-        f"{word.text} is not a value", hint or f'text needs quotes: "{word.text}"', span=word.span
-    )
+    return MisfitError(f"{word.text} is not a value", hint or f'text needs quotes: "{word.text}"', span=word.span)
 
 
 def _to_tensor(value: Any, scope: Scope) -> Tensor:
@@ -120,13 +107,9 @@ def _evaluate(expr: tree.Expr, scope: Scope, as_input: bool) -> Any:
         case tree.Attribute():
             return _attribute(tensor(expr.of, scope).node, expr.key, scope)
         case tree.Subscript():
-            return operators.subscript(
-                evaluate(expr.of, scope), [evaluate(index, scope) for index in expr.indices]
-            )
+            return operators.subscript(evaluate(expr.of, scope), [evaluate(index, scope) for index in expr.indices])
         case tree.Slice():
-            return slice(
-                *(bound and whole(evaluate(bound, scope), "a slice's bound") for bound in expr.bounds)
-            )
+            return slice(*(bound and whole(evaluate(bound, scope), "a slice's bound") for bound in expr.bounds))
         case tree.Conditional():
             return evaluate(expr.chosen if holds(expr.condition, scope) else expr.otherwise, scope, as_input)
         case tree.Operation():
@@ -144,20 +127,11 @@ def _named(value: Any, scope: Scope) -> Any:
 
 
 def _name(word: tree.Name, scope: Scope, as_input: bool) -> Any:
-    if (
-        not word.quoted
-        and word.text in dtypes.BY_NAME
-        and not (as_input and names.find(word.text, scope, scope.graph))
-    ):
+    if not word.quoted and word.text in dtypes.BY_NAME and not (as_input and names.find(word.text, scope, scope.graph)):
         return dtypes.BY_NAME[word.text]
     name = names.spelled(word, scope)
     owner, _, key = name.rpartition(".")
-    if (
-        owner
-        and not word.quoted
-        and not names.find(name, scope, scope.graph)
-        and names.find(owner, scope, scope.graph)
-    ):
+    if owner and not word.quoted and not names.find(name, scope, scope.graph) and names.find(owner, scope, scope.graph):
         return _attribute(names.tensor_named(owner, scope).node, key, scope)
     return names.tensor_named(name, scope, word.text)
 
@@ -191,9 +165,7 @@ def _attribute(node: Node, key: str, scope: Scope) -> Any:
         return [Tensor(control) for control in node.controls]
     known = sorted({*node.proto.attr, *node.graph.model.attr_specs(node.op), *groups})
     hint = (
-        f"write {key}(…)"
-        if key in functions.NAMES
-        else did_you_mean(key, known) or f"it has {listing(known, most=12)}"
+        f"write {key}(…)" if key in functions.NAMES else did_you_mean(key, known) or f"it has {listing(known, most=12)}"
     )
     raise MisfitError(f"{node} is {a(node.op)}, and has no attr {key}", hint)
 
@@ -221,8 +193,7 @@ def _call(call: tree.Call, scope: Scope, as_input: bool) -> Any:
         return _expand(name, call, scope, as_input)
     if name in functions.NAMES:
         positional = [
-            evaluate(arg, scope, name in functions.ON_TENSORS and not i)
-            for i, arg in enumerate(call.positional)
+            evaluate(arg, scope, name in functions.ON_TENSORS and not i) for i, arg in enumerate(call.positional)
         ]
         keywords = {key: evaluate(arg, scope) for key, arg in call.keywords.items()}
         return functions.call(name, scope, call.span, positional, keywords)

@@ -30,19 +30,7 @@ from .scope import Scope
 
 # Their first argument is a tensor, so a word such as `double` names a node there.
 ON_TENSORS = frozenset(
-    {
-        "value",
-        "shape",
-        "rank",
-        "dtype",
-        "size",
-        "is_const",
-        "is_output",
-        "readers",
-        "depends_on",
-        "name",
-        "op",
-    }
+    {"value", "shape", "rank", "dtype", "size", "is_const", "is_output", "readers", "depends_on", "name", "op"}
 )
 
 
@@ -78,9 +66,7 @@ class Functions:
     def dtype(self, tensor: Any) -> DType:
         dtype = tensor.dtype if isinstance(tensor, Tensor) else arrays.dtype_of(to_array(tensor))
         if dtype is None:
-            raise MisfitError(
-                f"the type of {tensor} is not known", "`extern op` declares an unknown op's outputs"
-            )
+            raise MisfitError(f"the type of {tensor} is not known", "`extern op` declares an unknown op's outputs")
         return dtype
 
     def is_output(self, tensor: Any) -> bool:
@@ -129,9 +115,7 @@ class Functions:
 
     def prod(self, values: Any) -> Any:
         product = 1
-        for factor in items(
-            values.ravel() if isinstance(values, np.ndarray) else values, "the argument of prod"
-        ):
+        for factor in items(values.ravel() if isinstance(values, np.ndarray) else values, "the argument of prod"):
             number(factor, "each factor")
             product = operators.apply("*", product, factor)
         return product
@@ -195,9 +179,7 @@ def call(name: str, scope: Scope, span: Span, positional: list[Any], keywords: d
     except TypeError:
         parameters = ", ".join(list(_SIGNATURES[name].parameters)[1:])
         given = counted(len(positional) + len(keywords), "argument")
-        raise InputError(
-            f"{name}({parameters}) cannot take these {given}".replace("these 1", "this")
-        ) from None
+        raise InputError(f"{name}({parameters}) cannot take these {given}".replace("these 1", "this")) from None
     function: Callable[..., Any] = getattr(functions, name)
     return function(*positional, **keywords)
 

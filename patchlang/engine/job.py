@@ -74,9 +74,7 @@ class Job:
         main, given = self.model.main, {}
         for name, value in feeds.items():
             base, port = split_port(name)
-            tensor = self.former_input(base) or (
-                Tensor(main.names[base], port) if base in main.names else None
-            )
+            tensor = self.former_input(base) or (Tensor(main.names[base], port) if base in main.names else None)
             if tensor is None or not self.is_input(tensor):
                 inputs = [node.name for node in endpoints.inputs(main)]
                 hint = did_you_mean(name, inputs) or f"the inputs are {listing(inputs) or 'none'}"

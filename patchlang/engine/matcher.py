@@ -43,30 +43,20 @@ class Miss(NamedTuple):
         if self.slot is None:
             return self.complaint
         node, key = self.slot
-        place = (
-            key
-            if isinstance(key, str)
-            else f"{_ORDINALS[key]} input"
-            if key < len(_ORDINALS)
-            else f"input {key}"
-        )
+        place = key if isinstance(key, str) else f"{_ORDINALS[key]} input" if key < len(_ORDINALS) else f"input {key}"
         return f"its {place} {self.complaint}" if node is root else f"the {place} of {node} {self.complaint}"
 
 
 class Matcher:
     def __init__(self, pattern: tree.Pattern, scope: Scope) -> None:
         self._pattern, self._scope = pattern, scope
-        self.op_sets = {
-            p: patterns.ops_of(p, scope) for p in patterns.parts(pattern) if isinstance(p, tree.OpPattern)
-        }
+        self.op_sets = {p: patterns.ops_of(p, scope) for p in patterns.parts(pattern) if isinstance(p, tree.OpPattern)}
         self.misses: list[Miss] | None = None  # a list, while they are wanted
 
     def readings(self, node: Node) -> Iterator[Reading]:
         return self._exactly(self._pattern, Tensor(node), None, Reading({}))
 
-    def _input(
-        self, pattern: tree.Pattern, tensor: Tensor, slot: _Slot, so_far: Reading
-    ) -> Iterator[Reading]:
+    def _input(self, pattern: tree.Pattern, tensor: Tensor, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
         if isinstance(pattern, tree.OneOf):
             for choice in pattern.choices:
                 yield from self._input(choice, tensor, slot, so_far)
@@ -78,18 +68,14 @@ class Matcher:
             for behind in tensor.identity_chain():
                 yield from self._exactly(pattern, behind, slot, so_far)
 
-    def _exactly(
-        self, pattern: tree.Pattern, tensor: Tensor, slot: _Slot, so_far: Reading
-    ) -> Iterator[Reading]:
+    def _exactly(self, pattern: tree.Pattern, tensor: Tensor, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
         match pattern:
             case tree.OpPattern():
                 yield from self._op(pattern, tensor.node, slot, so_far)
             case tree.Binding():
                 yield from self._variable(pattern, tensor, slot, so_far)
             case tree.NamePattern():
-                yield from self._named(
-                    pattern, names.spelled(pattern.name, self._scope), tensor, slot, so_far
-                )
+                yield from self._named(pattern, names.spelled(pattern.name, self._scope), tensor, slot, so_far)
             case tree.ValuePattern() | tree.ListPattern():
                 yield from self._constant(pattern, tensor, slot, so_far)
             case tree.PortPattern():
@@ -102,34 +88,24 @@ class Matcher:
             case _:
                 yield so_far
 
-    def _sides(
-        self, sides: Sequence[tree.Pattern], tensor: Tensor, slot: _Slot, so_far: Reading
-    ) -> Iterator[Reading]:
+    def _sides(self, sides: Sequence[tree.Pattern], tensor: Tensor, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
         # A side may pick an output, so variables come last and bind that.
         first, *rest = sorted(sides, key=lambda side: isinstance(side, tree.Binding))
         for reading in self._exactly(first, tensor, slot, so_far):
             picked = tensor if slot else Tensor(tensor.node, reading.port or 0)
             yield from self._sides(rest, picked, slot, reading) if rest else [reading]
 
-    def _port(
-        self, pattern: tree.PortPattern, tensor: Tensor, slot: _Slot, so_far: Reading
-    ) -> Iterator[Reading]:
-        port = whole(
-            expressions.evaluate(pattern.port, self._scope.binding(so_far.bindings)), "an output's number"
-        )
+    def _port(self, pattern: tree.PortPattern, tensor: Tensor, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
+        port = whole(expressions.evaluate(pattern.port, self._scope.binding(so_far.bindings)), "an output's number")
         node, types = tensor.node, tensor.node.output_types()
         if slot and tensor.port != port:
             self._miss(so_far, pattern, slot, f"is {tensor}, not an output :{port}")
         elif types is not None and port >= len(types):
             self._miss(so_far, pattern, slot, f"it has no output :{port}")
         else:
-            yield from self._exactly(
-                pattern.of, Tensor(node), slot, so_far if slot else so_far._replace(port=port)
-            )
+            yield from self._exactly(pattern.of, Tensor(node), slot, so_far if slot else so_far._replace(port=port))
 
-    def _named(
-        self, part: tree.Pattern, text: str, tensor: Tensor, slot: _Slot, so_far: Reading
-    ) -> Iterator[Reading]:
+    def _named(self, part: tree.Pattern, text: str, tensor: Tensor, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
         name, port = split_port(text)
         stars = names.stars_of(name, tensor.node)
         if stars is None or (slot and tensor.port != port and "*" not in name):
@@ -137,13 +113,9 @@ class Matcher:
         elif slot:
             yield so_far
         else:
-            yield so_far._replace(
-                stars=so_far.stars or stars, port=port or so_far.port, score=so_far.score + 1
-            )
+            yield so_far._replace(stars=so_far.stars or stars, port=port or so_far.port, score=so_far.score + 1)
 
-    def _variable(
-        self, pattern: tree.Binding, tensor: Tensor, slot: _Slot, so_far: Reading
-    ) -> Iterator[Reading]:
+    def _variable(self, pattern: tree.Binding, tensor: Tensor, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
         if not self._is_bound(pattern, so_far):
             yield self._bind(pattern, tensor, so_far)
             return
@@ -178,12 +150,7 @@ class Matcher:
         so_far = so_far._replace(parts=(*so_far.parts, (node, pattern)), score=so_far.score + 1)
         inputs, settings = self._arguments(pattern, node)
         yield from self._all(node, [*inputs, *settings], so_far)
-        if (
-            node.op in ops.COMMUTATIVE
-            and len(node.inputs) == 2
-            and node.inputs[0] != node.inputs[1]
-            and inputs
-        ):
+        if node.op in ops.COMMUTATIVE and len(node.inputs) == 2 and node.inputs[0] != node.inputs[1] and inputs:
             swapped = [(part, 1 - key if isinstance(key, int) else key) for part, key in inputs]
             yield from self._all(node, [*swapped, *settings], so_far)
 
@@ -245,9 +212,7 @@ class Matcher:
         else:
             self._miss(so_far, part, slot, "is a list")
 
-    def _constant(
-        self, pattern: tree.Pattern, tensor: Tensor, slot: _Slot, so_far: Reading
-    ) -> Iterator[Reading]:
+    def _constant(self, pattern: tree.Pattern, tensor: Tensor, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
         if tensor.node.op == "Const":
             yield from self._value(pattern, attrs.value_of(tensor.node, "value"), slot, so_far)
         elif not tensor.node.is_plain_identity:
@@ -261,12 +226,7 @@ class Matcher:
             yield reading._replace(score=reading.score + 1)
         if not found and self.misses is not None and misses == len(self.misses):
             complaint = f"is {show(value)}, not {shortened(pattern.span.text)}"
-            self._miss(
-                so_far._replace(score=so_far.score + 1),
-                pattern,
-                slot,
-                complaint if slot else f"it {complaint}",
-            )
+            self._miss(so_far._replace(score=so_far.score + 1), pattern, slot, complaint if slot else f"it {complaint}")
 
     def _fits(self, pattern: tree.Pattern, value: Any, so_far: Reading) -> list[Reading]:
         match pattern:
@@ -283,9 +243,7 @@ class Matcher:
             case tree.NamePattern(name=name):
                 raise expressions.not_a_value(name)
             case tree.OneOf():
-                return [
-                    reading for choice in pattern.choices for reading in self._fits(choice, value, so_far)
-                ]
+                return [reading for choice in pattern.choices for reading in self._fits(choice, value, so_far)]
             case tree.AllOf():
                 pairs = [(side, value) for side in pattern.sides]
             case tree.ListPattern() if isinstance(value, list) or np.ndim(value):
@@ -303,11 +261,7 @@ class Matcher:
         return variable.name in so_far.bindings or variable.name in self._scope.variables
 
     def _held(self, variable: tree.Binding, so_far: Reading) -> Any:
-        return (
-            so_far.bindings[variable.name]
-            if variable.name in so_far.bindings
-            else self._scope.read(variable.name)
-        )
+        return so_far.bindings[variable.name] if variable.name in so_far.bindings else self._scope.read(variable.name)
 
     def _holds_value(self, variable: tree.Binding, so_far: Reading) -> bool:
         """Whether the variable stands for a constant, as a literal would, and not for nodes."""

@@ -18,11 +18,7 @@ from .scope import Scope
 
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)")
 _ARITHMETIC = re.compile(r"(\$\w+|[\d.]+)([-*/](\$\w+|[\d.]+))+")
-FROM_PYTHON = {
-    "None": "in a shape, an unknown dimension is -1",
-    "True": "write true",
-    "False": "write false",
-}
+FROM_PYTHON = {"None": "in a shape, an unknown dimension is -1", "True": "write true", "False": "write false"}
 
 
 def spelled(word: tree.Word, scope: Scope) -> str:
@@ -84,18 +80,14 @@ def tensor_named(text: str, scope: Scope, written: str = "") -> Tensor:
     if not nodes:
         raise MisfitError(f"there is no node {name} in {scope.job.name}", *hints(name, scope, written))
     if len(nodes) > 1:
-        raise MisfitError(
-            f"{name} names {counted(len(nodes), 'node')}, but one is needed here", listing(nodes)
-        )
+        raise MisfitError(f"{name} names {counted(len(nodes), 'node')}, but one is needed here", listing(nodes))
     return output_of(nodes[0], port) if port else Tensor(nodes[0])
 
 
 def output_of(node: Node, port: int) -> Tensor:
     types = node.output_types()
     if port < 0 or (types is not None and port >= len(types)):
-        raise MisfitError(
-            f"{node} is {a(node.op)} with {counted(len(node.outputs), 'output')}, so it has no :{port}"
-        )
+        raise MisfitError(f"{node} is {a(node.op)} with {counted(len(node.outputs), 'output')}, so it has no :{port}")
     return Tensor(node, port)
 
 
@@ -117,8 +109,6 @@ def hints(name: str, scope: Scope, written: str = "") -> list[str]:
         return [*found, "an earlier statement removed or renamed it"]
     if "::" in name and not any(g.name and glob(name.rpartition("::")[0]).fullmatch(g.name) for g in graphs):
         return [f"the graph calls {listing([graph.name for graph in graphs[1:]]) or 'no function'}"]
-    nodes = [
-        node for graph in graphs for node in graph.names.values() if node.live and node.op != ops.ARGUMENT
-    ]
+    nodes = [node for graph in graphs for node in graph.names.values() if node.live and node.op != ops.ARGUMENT]
     hint = did_you_mean(name.replace("*", ""), [str(node) if "::" in name else node.name for node in nodes])
     return [*found, hint] if hint else found

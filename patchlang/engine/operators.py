@@ -43,8 +43,7 @@ def apply(symbol: str, left: Any, right: Any) -> Any:
         if isinstance(value, Tensor):
             hint = f"{_AS_NODES[symbol]}(a, b) adds a node; " if symbol in _AS_NODES else ""
             raise MisfitError(
-                f"{symbol} works on values, but {value} is a tensor",
-                hint + "value() gives a constant's value",
+                f"{symbol} works on values, but {value} is a tensor", hint + "value() gives a constant's value"
             )
     try:
         if symbol == "%" and isinstance(left, str):
@@ -54,11 +53,7 @@ def apply(symbol: str, left: Any, right: Any) -> Any:
         with np.errstate(all="ignore"):
             result = _OPERATORS[symbol](left, right)
     except (TypeError, ValueError, OverflowError):
-        hint = (
-            "value([…]) makes an array of a list"
-            if isinstance(left, list) != isinstance(right, list)
-            else None
-        )
+        hint = "value([…]) makes an array of a list" if isinstance(left, list) != isinstance(right, list) else None
         raise MisfitError(f"cannot compute {show(left)} {symbol} {show(right)}", hint) from None
     except ZeroDivisionError:
         raise MisfitError("this divides by zero") from None
@@ -90,9 +85,7 @@ def equal(left: Any, right: Any) -> bool:
     first, second = (
         to_array(value) if isinstance(value, str) else np.asarray(value) for value in _aligned(left, right)
     )
-    if first.shape != second.shape and not (
-        (first.ndim == 0 and second.size) or (second.ndim == 0 and first.size)
-    ):
+    if first.shape != second.shape and not ((first.ndim == 0 and second.size) or (second.ndim == 0 and first.size)):
         return False
     return bool(np.all(first == second))
 
@@ -100,9 +93,7 @@ def equal(left: Any, right: Any) -> bool:
 def subscript(value: Any, indices: list[Any]) -> Any:
     if not isinstance(value, list | str | np.ndarray):
         raise mismatch("only a list, text or an array has items", value)
-    keys = [
-        key if isinstance(key, slice | list) or np.ndim(key) else whole(key, "an index") for key in indices
-    ]
+    keys = [key if isinstance(key, slice | list) or np.ndim(key) else whole(key, "an index") for key in indices]
     try:
         item = value[tuple(keys) if isinstance(value, np.ndarray) or len(keys) > 1 else keys[0]]
     except (IndexError, TypeError, ValueError) as error:
@@ -139,9 +130,5 @@ def _refuse_large(symbol: str, left: Any, right: Any) -> None:
         if size * max(left.itemsize, right.itemsize) > MAX_GRAPH_BYTES:
             raise too_large()
     for sequence, times in ((left, right), (right, left)) if symbol == "*" else ():
-        if (
-            isinstance(sequence, list | str)
-            and isinstance(times, int)
-            and len(sequence) * times > 16 * MAX_ITEMS
-        ):
+        if isinstance(sequence, list | str) and isinstance(times, int) and len(sequence) * times > 16 * MAX_ITEMS:
             raise too_large()

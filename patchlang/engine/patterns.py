@@ -38,9 +38,7 @@ def ops_of(pattern: tree.OpPattern, scope: Scope) -> frozenset[str]:
     model = scope.job.model
     words = [names.spelled(name, scope) for name in pattern.ops]
     present = (
-        [op for graph in model.graphs() for op in graph.by_op]
-        if any(w not in model.registered for w in words)
-        else []
+        [op for graph in model.graphs() for op in graph.by_op] if any(w not in model.registered for w in words) else []
     )
     found: set[str] = set()
     for word, name in zip(words, pattern.ops, strict=True):
@@ -68,7 +66,9 @@ def _check_arguments(pattern: tree.OpPattern, found: list[str], scope: Scope) ->
     widest = max(definitions, key=lambda definition: len(definition.input_arg))
     note = f"its inputs are {signature_text(widest)}"
     if len(pattern.positional) > len(widest.input_arg):
-        message = f"{widest.name} takes {counted(len(widest.input_arg), 'input')}, but this has {len(pattern.positional)}"
+        message = (
+            f"{widest.name} takes {counted(len(widest.input_arg), 'input')}, but this has {len(pattern.positional)}"
+        )
         raise MisfitError(message, note, span=pattern.span)
     for arg, part in zip(widest.input_arg, pattern.positional, strict=False):
         if len(definitions) == 1 and is_list(arg) and isinstance(part, tree.OpPattern | tree.NamePattern):
@@ -79,14 +79,10 @@ def _check_arguments(pattern: tree.OpPattern, found: list[str], scope: Scope) ->
             continue
         if not any(key in node.proto.attr for graph in model.graphs() for node in graph.with_op(found)):
             hint = did_you_mean(key, known) or f"it has {listing(sorted(known - {'device'}), most=12)}"
-            raise MisfitError(
-                f"{listing(found, 'or', most=3)} has no attr or input {key}", hint, span=part.span
-            )
+            raise MisfitError(f"{listing(found, 'or', most=3)} has no attr or input {key}", hint, span=part.span)
 
 
-def candidates(
-    pattern: tree.Pattern, scope: Scope, op_sets: dict[tree.OpPattern, frozenset[str]]
-) -> list[Node]:
+def candidates(pattern: tree.Pattern, scope: Scope, op_sets: dict[tree.OpPattern, frozenset[str]]) -> list[Node]:
     """The nodes worth trying, in graph order."""
     graphs = scope.job.model.graphs
     nodes = _narrowed(pattern, scope, op_sets)
@@ -98,9 +94,7 @@ def candidates(
     return sorted(in_order(dict.fromkeys(nodes)), key=lambda node: position.get(node.graph, 0))
 
 
-def _narrowed(
-    pattern: tree.Pattern, scope: Scope, op_sets: dict[tree.OpPattern, frozenset[str]]
-) -> list[Node] | None:
+def _narrowed(pattern: tree.Pattern, scope: Scope, op_sets: dict[tree.OpPattern, frozenset[str]]) -> list[Node] | None:
     """None if the pattern could match any node."""
     match pattern:
         case tree.NamePattern(name=name):
@@ -111,11 +105,7 @@ def _narrowed(
         case tree.OpPattern():
             for part in pattern.positional:  # as inside a `for`, which would otherwise rescan for each match
                 is_bound = isinstance(part, tree.Binding) and part.name in scope.variables
-                if (
-                    is_bound
-                    and isinstance(part, tree.Binding)
-                    and isinstance(value := scope.read(part.name), Tensor)
-                ):
+                if is_bound and isinstance(part, tree.Binding) and isinstance(value := scope.read(part.name), Tensor):
                     return [reader for reader in value.node.readers() if reader.op in op_sets[pattern]]
             return _with_op(op_sets[pattern], scope)
         case tree.ValuePattern() | tree.ListPattern():
@@ -127,29 +117,18 @@ def _narrowed(
             return None if None in choices else [node for nodes in choices for node in nodes or ()]
         case tree.AllOf():
             sides = sorted(pattern.sides, key=_cost)
-            return next(
-                (nodes for side in sides if (nodes := _narrowed(side, scope, op_sets)) is not None), None
-            )
+            return next((nodes for side in sides if (nodes := _narrowed(side, scope, op_sets)) is not None), None)
     return None
 
 
 def _cost(pattern: tree.Pattern) -> int:
     is_plain_name = isinstance(pattern, tree.NamePattern) and "*" not in pattern.name.text
-    return (
-        0
-        if is_plain_name or isinstance(pattern, tree.Binding)
-        else 1
-        if isinstance(pattern, tree.OpPattern)
-        else 2
-    )
+    return 0 if is_plain_name or isinstance(pattern, tree.Binding) else 1 if isinstance(pattern, tree.OpPattern) else 2
 
 
 def _with_op(wanted: frozenset[str], scope: Scope) -> list[Node]:
     return [
-        node
-        for graph in scope.job.model.graphs()
-        for op in wanted & graph.by_op.keys()
-        for node in graph.by_op[op]
+        node for graph in scope.job.model.graphs() for op in wanted & graph.by_op.keys() for node in graph.by_op[op]
     ]
 
 

@@ -34,10 +34,7 @@ def new_scope(job: Job, arguments: Mapping[str, Any] = {}, users: tuple[Path, ..
 
 
 def run_patch(
-    job: Job,
-    statements: Sequence[tree.Statement],
-    arguments: Mapping[str, Any],
-    progress: Callable[[str], None],
+    job: Job, statements: Sequence[tree.Statement], arguments: Mapping[str, Any], progress: Callable[[str], None]
 ) -> None:
     model, scope = job.model, new_scope(job, arguments)
     for statement in statements:
@@ -120,9 +117,7 @@ def _use(statement: tree.Use, scope: Scope) -> None:
     except PatchlangError as error:
         error.notes.append(f"{name} is used at {statement.span}")
         raise
-    scope.file.definitions.update(
-        {k: v for k, v in inner.file.definitions.items() if k not in scope.file.definitions}
-    )
+    scope.file.definitions.update({k: v for k, v in inner.file.definitions.items() if k not in scope.file.definitions})
 
 
 def _for(statement: tree.For, scope: Scope) -> None:
@@ -151,8 +146,7 @@ def _repeat(statement: tree.Repeat, scope: Scope) -> None:
             break
     assert last
     raise MisfitError(
-        f"this does not settle: round {rounds:,} still changes the graph",
-        f"the last change is by {last.span}",
+        f"this does not settle: round {rounds:,} still changes the graph", f"the last change is by {last.span}"
     )
 
 

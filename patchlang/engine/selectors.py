@@ -39,9 +39,7 @@ class Match:
 
 
 class Search:
-    def __init__(
-        self, pattern: tree.Pattern, condition: tree.Expr | None, scope: Scope, orphans: bool = True
-    ) -> None:
+    def __init__(self, pattern: tree.Pattern, condition: tree.Expr | None, scope: Scope, orphans: bool = True) -> None:
         self._pattern, self._condition, self._scope = pattern, condition, scope
         self._matcher = Matcher(pattern, scope)
         nodes = patterns.candidates(pattern, scope, self._matcher.op_sets)
@@ -100,15 +98,11 @@ class Search:
             case tree.Binding() if isinstance(value := scope.variables.get(pattern.name), str):
                 return [f"${pattern.name} is {value}", *names.hints(value, scope)]
             case tree.OpPattern():
-                present = {
-                    op for graph in scope.job.model.graphs() for op, nodes in graph.by_op.items() if nodes
-                }
+                present = {op for graph in scope.job.model.graphs() for op, nodes in graph.by_op.items() if nodes}
                 words = [name.text for name in pattern.ops]
                 hint = did_you_mean(words[0].replace("*", ""), present)
                 is_absent = not present & self._matcher.op_sets[pattern]
-                return [
-                    f"the graph has no {listing(words, 'or')}" + (f"; {hint}" if hint else "")
-                ] * is_absent
+                return [f"the graph has no {listing(words, 'or')}" + (f"; {hint}" if hint else "")] * is_absent
             case tree.PortPattern():
                 return self._absences(pattern.of)
             case tree.AllOf(sides=inner) | tree.OneOf(choices=inner):
@@ -138,14 +132,8 @@ def select(selector: tree.Selector, scope: Scope, orphans: bool = True) -> list[
         return search.matches
     span = selector.pattern.span
     if not found:
-        is_name = (
-            isinstance(selector.pattern, tree.NamePattern) and "*" not in span.text and not selector.condition
-        )
-        message = (
-            f"there is no node {span.text} in {name}"
-            if is_name
-            else f"this pattern matches nothing in {name}"
-        )
+        is_name = isinstance(selector.pattern, tree.NamePattern) and "*" not in span.text and not selector.condition
+        message = f"there is no node {span.text} in {name}" if is_name else f"this pattern matches nothing in {name}"
         raise MisfitError(message, *search.near_misses(), span=span)
     message = f"this pattern matches {counted(len(found), 'node')} in {name}, not {wanted or 'none'}"
     notes = [f"it matches {listing(found, most=8)}"]

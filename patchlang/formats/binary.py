@@ -48,9 +48,7 @@ class BinaryGraph:
     def reread(self, records: Sequence[Record]) -> Snapshot:
         """Decode what was encoded from these records. Bytes that they were decoded from need no second look."""
         pairs = zip(records, self.nodes, strict=True)
-        return self._snapshot(
-            old if old.encoded is node else _decode_node(old.id, node) for old, node in pairs
-        )
+        return self._snapshot(old if old.encoded is node else _decode_node(old.id, node) for old, node in pairs)
 
     def _snapshot(self, records: Iterable[Record]) -> Snapshot:
         return Snapshot({record.id: record for record in records}, GraphDef.FromString(self.header))
@@ -66,9 +64,7 @@ def _decode_node(identity: int, node: memoryview | list[Chunk]) -> Record:
     for field in wire.fields(data) if len(data) > WEIGHTS_BYTES else ():
         if field.number == _ATTR and field.content and field.content[: len(_VALUE_KEY)] == _VALUE_KEY:
             rest, weights = wire.cut(field.content, (_VALUE, _TENSOR, _CONTENT))
-            proto = NodeDef.FromString(
-                b"".join([data[: field.start], *wire.nested(_ATTR, rest), data[field.end :]])
-            )
+            proto = NodeDef.FromString(b"".join([data[: field.start], *wire.nested(_ATTR, rest), data[field.end :]]))
             if proto.op == "Const" and weights:
                 return Record(identity, proto, weights, data)
     return Record(identity, NodeDef.FromString(bytes(data)), None, data)

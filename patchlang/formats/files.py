@@ -51,9 +51,7 @@ class GraphFile:
                 _refuse_unknown_fields(self.name, [header, *(record.proto for record in records)])
             return TextGraph.encode(records, header, old if isinstance(old, TextGraph) else None)
         is_same = isinstance(old, BinaryGraph) and header is self.snapshot.header
-        binary = BinaryGraph.encode(
-            records, old.header if is_same and isinstance(old, BinaryGraph) else header
-        )
+        binary = BinaryGraph.encode(records, old.header if is_same and isinstance(old, BinaryGraph) else header)
         if sum(map(len, binary.chunks())) > MAX_GRAPH_BYTES:
             raise InputError("the graph would be over protobuf's limit of 2 GB, and nothing could read it")
         return binary
@@ -85,12 +83,8 @@ def decode_graph(data: bytes, name: str) -> GraphFile:
         snapshot = encoded.decode()
         for index, record in enumerate(snapshot.records):
             if not record.proto.name or not record.proto.op:
-                raise DecodeError(
-                    f"node {record.proto.name or index} has no {'op' if record.proto.name else 'name'}"
-                )
-        if not snapshot.records and not (
-            snapshot.header.library.function or snapshot.header.HasField("versions")
-        ):
+                raise DecodeError(f"node {record.proto.name or index} has no {'op' if record.proto.name else 'name'}")
+        if not snapshot.records and not (snapshot.header.library.function or snapshot.header.HasField("versions")):
             raise DecodeError("it has no nodes")
     except (DecodeError, InputError, UnicodeDecodeError) as error:
         if kind := identify(data):

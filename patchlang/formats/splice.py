@@ -38,9 +38,7 @@ def splice(text: str, old: Message, new: Message, node_ids: Sequence[int]) -> st
 class _Splicer(NamedTuple):
     newline: str
 
-    def message(
-        self, text: str, old: Any, new: Any, indent: str, node_ids: Sequence[int] | None = None
-    ) -> str:
+    def message(self, text: str, old: Any, new: Any, indent: str, node_ids: Sequence[int] | None = None) -> str:
         entries, tail = _scan(text)
         # What stands before the first field is about the whole message, and does not move with that field.
         head = entries[0].comments if entries else ""
@@ -68,20 +66,12 @@ class _Splicer(NamedTuple):
         return head + self._join(pieces) + tail
 
     def _field(
-        self,
-        entries: list[_Entry],
-        parent: Any,
-        field: Any,
-        before: dict[Any, Any],
-        after: dict[Any, Any],
-        indent: str,
+        self, entries: list[_Entry], parent: Any, field: Any, before: dict[Any, Any], after: dict[Any, Any], indent: str
     ) -> list[str]:
         """The new text for each of a field's entries."""
         keys: list[Hashable] = list(before)
         if _is_map(field):
-            keys = [
-                next(iter(_items(text_format.Merge(e.text, type(parent)()), field)), None) for e in entries
-            ]
+            keys = [next(iter(_items(text_format.Merge(e.text, type(parent)()), field)), None) for e in entries]
         is_one_each = len(keys) == len(set(keys)) == len(before) == len(entries)
         written = dict(zip(keys, entries, strict=True)) if is_one_each else {}
         kept = [slot for slot, key in enumerate(written) if key in after]
@@ -103,9 +93,7 @@ class _Splicer(NamedTuple):
                 texts[slot].append(self._render(parent, field, key, after[key], indent))
         return [self._join(text) for text in texts]
 
-    def _entry(
-        self, entry: _Entry, parent: Any, field: Any, key: Any, old: Any, new: Any, indent: str
-    ) -> str:
+    def _entry(self, entry: _Entry, parent: Any, field: Any, key: Any, old: Any, new: Any, indent: str) -> str:
         if old == new or (old != old and new != new):
             return entry.text
         if entry.closing and not _is_map(field):
@@ -115,9 +103,7 @@ class _Splicer(NamedTuple):
         return rendered.removesuffix(self.newline) + comment[0] if comment else rendered
 
     def _render(self, parent: Any, field: Any, key: Any, value: Any, indent: str) -> str:
-        alone = type(parent)(
-            **{field.name: {key: value} if _is_map(field) else value if key is None else [value]}
-        )
+        alone = type(parent)(**{field.name: {key: value} if _is_map(field) else value if key is None else [value]})
         lines = text_format.MessageToString(alone, as_utf8=True).split("\n")[:-1]
         return "".join(indent + line + self.newline for line in lines)
 
@@ -145,9 +131,7 @@ def _items(message: Any, field: Any) -> dict[Any, Any]:
         return {None: value}
     names = [getattr(getattr(item, "signature", item), "name", None) for item in value]
     return (
-        dict(zip(names, value, strict=True))
-        if all(names) and len(set(names)) == len(names)
-        else dict(enumerate(value))
+        dict(zip(names, value, strict=True)) if all(names) and len(set(names)) == len(names) else dict(enumerate(value))
     )
 
 

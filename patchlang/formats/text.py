@@ -66,9 +66,7 @@ class TextGraph:
     def encode(cls, records: Sequence[Record], header: GraphDef, original: TextGraph | None) -> TextGraph:
         """With an `original`, whose nodes have their positions as ids, only what differs is rewritten."""
         blobs = dict(original.blobs) if original else {}
-        markers = (
-            {blob.data: marker.encode() for marker, blob in blobs.items()} if header.library.function else {}
-        )
+        markers = {blob.data: marker.encode() for marker, blob in blobs.items()} if header.library.function else {}
         known = {id(blob.data): marker.encode() for marker, blob in blobs.items()}
         graph = copied(header)
         graph.node.extend(record.proto for record in records)
@@ -189,15 +187,11 @@ def _escape(data: memoryview) -> Iterator[bytes]:
     import numpy as np  # only now, so that reading needs none
 
     for start in range(0, len(data), _BLOCK):
-        padded = np.frombuffer(_escapes(), np.uint32).take(
-            np.frombuffer(data[start : start + _BLOCK], np.uint8)
-        )
+        padded = np.frombuffer(_escapes(), np.uint32).take(np.frombuffer(data[start : start + _BLOCK], np.uint8))
         yield padded.tobytes().translate(None, b"\0")
 
 
 @cache
 def _escapes() -> bytes:
     """Each byte's escape, padded to four."""
-    return b"".join(
-        text_encoding.CEscape(bytes([byte]), False).encode().ljust(4, b"\0") for byte in range(256)
-    )
+    return b"".join(text_encoding.CEscape(bytes([byte]), False).encode().ljust(4, b"\0") for byte in range(256))

@@ -61,6 +61,15 @@ def value_of(node: Node, key: str) -> Any:
     return arrays.from_proto(attr.tensor, node.weights) if attr.HasField("tensor") else decode(attr)
 
 
+def whole_input(node: Node, position: int) -> Array | None:
+    """The value of an input that is a `Const` of whole numbers, such as a shape or an axis."""
+    source = node.inputs[position].behind_identities() if position < len(node.inputs) else None
+    if source is None or source.node.op != "Const" or source.dtype not in (dtypes.INT32, dtypes.INT64):
+        return None
+    value: Array = value_of(source.node, "value")
+    return value
+
+
 def is_default(attr: AttrValue, spec: OpDef.AttrDef | None) -> bool:
     if spec is None or not spec.HasField("default_value"):
         return False
@@ -70,9 +79,7 @@ def is_default(attr: AttrValue, spec: OpDef.AttrDef | None) -> bool:
 
 def inferred_attrs(definition: OpDef) -> set[str]:
     """The type and length attrs that follow from an op's inputs."""
-    names = {
-        name for arg in definition.input_arg for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)
-    }
+    names = {name for arg in definition.input_arg for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)}
     return names - {""}
 
 

@@ -16,11 +16,7 @@ def keep_all(node: Node) -> float | None:
     is_floored = node.op in ("Add", "AddV2") and any(reader.op == "Floor" for reader in node.readers())
     if not is_floored and node.op not in ("GreaterEqual", "Less"):
         return None
-    nearby = (
-        other for tensor in node.inputs for other in islice(walk.reach([tensor.node], walk.data_producers), 8)
-    )
-    if not any(
-        other.op == "RandomUniform" or other.op.startswith("StatelessRandomUniform") for other in nearby
-    ):
+    nearby = (other for tensor in node.inputs for other in islice(walk.reach([tensor.node], walk.data_producers), 8))
+    if not any(other.op == "RandomUniform" or other.op.startswith("StatelessRandomUniform") for other in nearby):
         return None
     return 0 if node.op == "GreaterEqual" else 1

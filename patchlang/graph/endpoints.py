@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from . import ops
+from . import ops, walk
 from .frames import Contexts
 from .graph import Graph
 from .node import Node, Tensor
@@ -28,13 +28,24 @@ def likely_outputs(nodes: list[Node]) -> list[Node]:
     """Those of `nodes` that nothing reads, less constants, savers, initialisers and training ops."""
     unread = [node for node in nodes if not node.uses and not node.followers and not _is_housekeeping(node)]
     # A loop has an Exit for its counter and each other variable, wanted or not.
-    return [node for node in unread if node.op not in ops.EXITS] or unread
+    return [node for node in unread if node.op not in ops.EXITS] or unread or _behind_training(nodes)
+
+
+def _behind_training(nodes: list[Node]) -> list[Node]:
+    """In a graph for training, only gradients and summaries may read the results."""
+    fed = set(walk.reach([node for node in nodes if node.op in ops.PLACEHOLDERS], Node.readers))
+    ends = [node for node in nodes if node in fed and node.uses and not _is_housekeeping(node)]
+    return [node for node in ends if all(map(_is_housekeeping, node.readers()))]
 
 
 def _is_housekeeping(node: Node) -> bool:
     if node.op in ops.INPUTS or node.op in ops.STATE or _HOUSEKEEPING_OP.fullmatch(node.op):
         return True
-    if _HOUSEKEEPING_SCOPE.search(node.name) or Contexts.on(node.graph.model).around(node):
+    if (
+        node.name.endswith("train_op")
+        or _HOUSEKEEPING_SCOPE.search(node.name)
+        or Contexts.on(node.graph.model).around(node)
+    ):
         return True
     if node.op in ops.IDENTITIES and node.inputs:
         source = node.inputs[0].node

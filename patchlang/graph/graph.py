@@ -170,9 +170,7 @@ class Graph:
         if old or added:
             self.model.note(node)
 
-    def set_attr(
-        self, node: Node, key: str, value: AttrValue | None, weights: memoryview | None = None
-    ) -> None:
+    def set_attr(self, node: Node, key: str, value: AttrValue | None, weights: memoryview | None = None) -> None:
         """Set an attr or, with None, drop it. `weights` go with a constant's `value`."""
         holds_weights = key == "value" and (node.weights is not None or weights is not None)
         if not holds_weights and node.proto.attr.get(key) == value:

@@ -54,9 +54,7 @@ def idle_loops(graph: Graph) -> list[Node]:
     """The back edges of TF1 loops whose results nothing reads."""
     if not any(graph.by_op.get(op) for op in ops.BACK_EDGES):
         return []
-    ends = [
-        node for node in graph.nodes() if not node.uses and not node.followers and node.op not in ops.EXITS
-    ]
+    ends = [node for node in graph.nodes() if not node.uses and not node.followers and node.op not in ops.EXITS]
     roots = [*graph.results, *(node for node in ends if not Contexts.on(graph.model).around(node))]
     alive = set(walk.reach(roots, Node.producers))
     return [node for node in graph.with_op(ops.BACK_EDGES) if node not in alive]

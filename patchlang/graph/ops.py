@@ -31,8 +31,8 @@ TABLES = frozenset(
 )
 STATE = VARIABLES | TABLES
 
-# Ops that read their input's shape and not its values.
-SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+SHAPE_READERS = MEASURES | {"ZerosLike", "OnesLike"}  # they read their input's shape and not its values
 
 COMMUTATIVE = frozenset(
     {"Add", "AddV2", "Mul", "Maximum", "Minimum", "SquaredDifference", "Equal", "NotEqual"}

@@ -136,18 +136,12 @@ class Library:
 
     def contents(self, tensor: Any) -> list[Any]:
         """Empty a tensor out of TensorFlow."""
-        dtype, start, size = (
-            self.TF_TensorType(tensor),
-            self.TF_TensorData(tensor),
-            self.TF_TensorByteSize(tensor),
-        )
+        dtype, start, size = (self.TF_TensorType(tensor), self.TF_TensorData(tensor), self.TF_TensorByteSize(tensor))
         shape = [self.TF_Dim(tensor, axis) for axis in range(self.TF_NumDims(tensor))]
         data: bytes | list[bytes]
         if dtype == _STRING:
             slots = range(start, start + size, _STRING_BYTES) if size else ()
-            data = [
-                ctypes.string_at(self.TF_StringGetDataPointer(s), self.TF_StringGetSize(s)) for s in slots
-            ]
+            data = [ctypes.string_at(self.TF_StringGetDataPointer(s), self.TF_StringGetSize(s)) for s in slots]
         else:
             data = bytes((ctypes.c_char * size).from_address(start)) if size else b""
         self.TF_DeleteTensor(tensor)

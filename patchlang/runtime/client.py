@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -55,6 +56,15 @@ class TensorFlow:
             self.call("ops", self._libraries)
         return self._process.call(name, arguments, self._timeout)
 
+    @contextmanager
+    def limited(self, seconds: float) -> Iterator[None]:
+        usual = self._timeout
+        self._timeout = min(usual, seconds)
+        try:
+            yield
+        finally:
+            self._timeout = usual
+
     @cached_property
     def ops(self) -> Mapping[str, OpDef]:
         if not _builtin_ops:
@@ -101,10 +111,7 @@ class TensorFlow:
         assert self.is_safe(node.op)
         packed = [pack(value, tensor.dtype) for value, tensor in zip(values, node.inputs, strict=True)]
         return list(
-            map(
-                unpack,
-                self.call("execute", node.op, pack_attrs(node), grouped(node, packed), len(node.outputs)),
-            )
+            map(unpack, self.call("execute", node.op, pack_attrs(node), grouped(node, packed), len(node.outputs)))
         )
 
 
@@ -131,8 +138,6 @@ def pack_attrs(node: Node) -> list[Any]:
 def grouped(node: Node, items: list[Any]) -> list[Any]:
     """One item for each input, grouped as the op's definition has them."""
     groups = [(is_list(arg), items[group.start : group.stop]) for arg, group in node.input_groups()]
-    if sum(len(group) for _, group in groups) != len(items) or not all(
-        many or group for many, group in groups
-    ):
+    if sum(len(group) for _, group in groups) != len(items) or not all(many or group for many, group in groups):
         raise RunError(f"{node} has the wrong number of inputs")
     return groups

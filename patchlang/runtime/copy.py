@@ -32,9 +32,7 @@ CONFIG = _plain_config()
 # Unsafe ops that only watch their first input go by.
 _WATCHERS = frozenset({"Print", "Copy", "CopyHost", "DebugIdentity", "DebugIdentityV2", "DebugIdentityV3"})
 # Ops that a CPU may run only with channels last, and the position of their image.
-_IMAGE_INPUTS = dict.fromkeys(
-    ["Conv2D", "Conv3D", "DepthwiseConv2dNative", "DepthToSpace", "SpaceToDepth"], 0
-)
+_IMAGE_INPUTS = dict.fromkeys(["Conv2D", "Conv3D", "DepthwiseConv2dNative", "DepthToSpace", "SpaceToDepth"], 0)
 _IMAGE_INPUTS |= dict.fromkeys(["MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D"], 0)
 _IMAGE_INPUTS |= dict.fromkeys(["Conv2DBackpropInput", "Conv3DBackpropInputV2"], 2)
 _CHANNELS_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC"}
@@ -58,13 +56,7 @@ class Copy:
     """
 
     def __init__(
-        self,
-        model: Model,
-        tf: TensorFlow,
-        nodes: Sequence[Node],
-        cuts: Collection[Tensor] = (),
-        *,
-        to_run: bool,
+        self, model: Model, tf: TensorFlow, nodes: Sequence[Node], cuts: Collection[Tensor] = (), *, to_run: bool
     ) -> None:
         self._model, self._tf, self._to_run = model, tf, to_run
         self._names: dict[Node, str] = {}
@@ -122,9 +114,7 @@ class Copy:
                 yield self._gather(node, [self._spell(tensor) for tensor in node.inputs[:1]])
             elif node in transposed:
                 yield from self._channels_last(node)
-            elif node.weights is not None and not (
-                node.controls and node.graph.has_control_flow or self._in_function
-            ):
+            elif node.weights is not None and not (node.controls and node.graph.has_control_flow or self._in_function):
                 self.weights.append(node)
                 shape = shapes.from_proto(node.proto.attr["value"].tensor.tensor_shape)
                 yield _placeholder(self.name(node), Tensor(node).dtype, shape, self._controls(node))
@@ -182,10 +172,7 @@ class Copy:
         declared = [shape for _, shape in self._model.externs.get(node.op, ())]
         sources = []
         for tensor in node.outputs:
-            name, shape = (
-                f"{self.name(node)}/{_OWN}_{tensor.port}",
-                declared[tensor.port] if declared else None,
-            )
+            name, shape = (f"{self.name(node)}/{_OWN}_{tensor.port}", declared[tensor.port] if declared else None)
             if not self._in_function and not Contexts.on(self._model).around(node):
                 self.feeds.setdefault(tensor, name)
                 yield _placeholder(name, tensor.dtype, shape)
@@ -209,14 +196,10 @@ class Copy:
                 values[:] = np.reshape(values, (len(order), -1))[order].ravel().tolist() if values else []
         after = ["^" + self.name(node.inputs[image].node)] if node.graph.has_control_flow else []
         if after and node.inputs[image].node.op in ops.SWITCHES:  # a Switch anchors neither of its branches
-            yield NodeDef(
-                name=f"{name}/anchor", op="Identity", input=[proto.input[image]], attr={"T": proto.attr["T"]}
-            )
+            yield NodeDef(name=f"{name}/anchor", op="Identity", input=[proto.input[image]], attr={"T": proto.attr["T"]})
             after = [f"^{name}/anchor"]
 
-        def permute(
-            suffix: str, op: str, source: str, axes: Iterable[int], **types: AttrValue
-        ) -> Iterator[NodeDef]:
+        def permute(suffix: str, op: str, source: str, axes: Iterable[int], **types: AttrValue) -> Iterator[NodeDef]:
             yield _constant(f"{name}/{suffix}/order", np.array(axes, np.int32), dtypes.INT32, after)
             inputs = [source, self._output(f"{name}/{suffix}/order", "output")]
             yield NodeDef(name=f"{name}/{suffix}", op=op, input=inputs, attr=types)
@@ -226,26 +209,17 @@ class Copy:
         if image:  # a transposed convolution is also told its output's shape
             sizes = AttrValue(type=(node.inputs[0].dtype or dtypes.INT32).enum)
             yield from permute(
-                "sizes",
-                "Gather",
-                proto.input[0],
-                order,
-                Tparams=sizes,
-                Tindices=AttrValue(type=dtypes.INT32.enum),
+                "sizes", "Gather", proto.input[0], order, Tparams=sizes, Tindices=AttrValue(type=dtypes.INT32.enum)
             )
             proto.input[0] = self._output(f"{name}/sizes", "output")
         yield proto
-        yield from permute(
-            "out", "Transpose", self._output(name, "output"), np.argsort(order), T=proto.attr["T"]
-        )
+        yield from permute("out", "Transpose", self._output(name, "output"), np.argsort(order), T=proto.attr["T"])
         yield self._gather(node, [self._output(f"{name}/out", "y")])
 
 
 def unknown_op(node: Node) -> RunError:
     error = RunError(f"node '{node}' has the op {node.op}, which TensorFlow does not know")
-    error.notes.append(
-        f"load its library with --load-op, or declare its outputs: extern op {node.op} -> float32[…]"
-    )
+    error.notes.append(f"load its library with --load-op, or declare its outputs: extern op {node.op} -> float32[…]")
     return error
 
 

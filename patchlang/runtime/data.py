@@ -45,8 +45,7 @@ def _load_numpy(file: Any, path: Path, key: str | None) -> Array:
             if key not in loaded.files:
                 problem = "holds several arrays, so name one" if key is None else f"has no array {key}"
                 raise InputError(
-                    f"{path} {problem}",
-                    did_you_mean(key or "", loaded.files) or f"it has {listing(loaded.files)}",
+                    f"{path} {problem}", did_you_mean(key or "", loaded.files) or f"it has {listing(loaded.files)}"
                 )
             loaded = loaded[key]
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:

@@ -21,9 +21,7 @@ from .channel import TIMED_OUT, receive, send
 DEFAULT_TIMEOUT = 300.0
 
 _LIBRARIES = ("libtensorflow_cc.so.2", "libtensorflow_cc.2.dylib", "python/_pywrap_tensorflow_common.dll")
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); from patchlang.runtime.worker import main; main(sys.argv[2])"
-)
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from patchlang.runtime.worker import main; main(sys.argv[2])"
 
 
 class RunError(CheckError):
@@ -48,9 +46,7 @@ class Process:
         self.owner = os.getpid()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # Debugging settings would make TensorFlow write files, or compile instead of running each op.
-        environment = {
-            key: value for key, value in os.environ.items() if not key.startswith(("TF_DUMP", "TF_XLA"))
-        }
+        environment = {key: value for key, value in os.environ.items() if not key.startswith(("TF_DUMP", "TF_XLA"))}
         environment |= {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "2"}
         self._child = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _BOOT, str(Path(__file__).parents[2]), _native_library()],
@@ -153,11 +149,8 @@ def _native_library() -> str:
 def _readable(text: str) -> str:
     """TensorFlow's message without the dumps of nodes and kernels that it appends."""
     text = re.sub(r"^\d+ root error\(s\) found.\s*\(0\) \w+: ", "", text)
-    text = re.sub(
-        r" for '\{\{node .*?\}\} = .*' with input shapes", ", with input shapes", text, flags=re.DOTALL
-    )
+    text = re.sub(r" for '\{\{node .*?\}\} = .*' with input shapes", ", with input shapes", text, flags=re.DOTALL)
     text = re.split(
-        r"\n|\s*\[\[|; NodeDef: |; Op<| in binary running on| and with (?:input tensors|computed)",
-        text.strip(),
+        r"\n|\s*\[\[|; NodeDef: |; Op<| in binary running on| and with (?:input tensors|computed)", text.strip()
     )[0]
     return re.sub(r"\{\{(?:function_)?node ([^}]+)\}\}", r"\1", text)[:400].rstrip(". ")

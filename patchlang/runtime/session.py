@@ -22,9 +22,7 @@ def import_whole(model: Model, tf: TensorFlow) -> Copy:
 
 
 def _still_read(model: Model) -> list[Node]:
-    return [
-        node for graph in model.graphs() for node in graph.missing.values() if node.uses or node.followers
-    ]
+    return [node for graph in model.graphs() for node in graph.missing.values() if node.uses or node.followers]
 
 
 class Session:
@@ -33,9 +31,7 @@ class Session:
     The values of `cuts` are fed, so what is behind them is not needed.
     """
 
-    def __init__(
-        self, model: Model, tf: TensorFlow, tensors: Sequence[Tensor], cuts: Collection[Tensor] = ()
-    ) -> None:
+    def __init__(self, model: Model, tf: TensorFlow, tensors: Sequence[Tensor], cuts: Collection[Tensor] = ()) -> None:
         self.model, self._tf = model, tf
         self._cuts = dict.fromkeys(cuts)
         roots = [tensor.node for tensor in tensors if tensor not in self._cuts]
@@ -43,9 +39,7 @@ class Session:
         self.copy = Copy(model, tf, list(self.nodes), self._cuts, to_run=True)
         self._key: int | None = None
         self._is_spent = self._has_run = False
-        self._initializers = [
-            writers[0] for node in self._state() if (writers := liveness.initializers(node))
-        ]
+        self._initializers = [writers[0] for node in self._state() if (writers := liveness.initializers(node))]
         # Random ops and writers: they make a run depend on the runs before it.
         self.restless = [node for node in self.copy.nodes if ops.is_random(node.op) or self._writes(node)]
 
@@ -62,14 +56,10 @@ class Session:
         if not self._tf.is_open(self._key):
             self._key, self._is_spent, self._has_run = self._tf.open(self.copy.graph), True, False
 
-    def run(
-        self, feeds: Mapping[Tensor, Array], fetches: Sequence[Tensor], *, afresh: bool = True
-    ) -> list[Array]:
+    def run(self, feeds: Mapping[Tensor, Array], fetches: Sequence[Tensor], *, afresh: bool = True) -> list[Array]:
         """Unless `afresh` is off, state and random ops start over, so that runs can be compared."""
         self.open()
-        fed: list[object] = [
-            [name, pack(feeds[t], t.dtype)] for t, name in self.copy.feeds.items() if t in feeds
-        ]
+        fed: list[object] = [[name, pack(feeds[t], t.dtype)] for t, name in self.copy.feeds.items() if t in feeds]
         fed += [[self.copy.name(n), self._tf.store(n, attrs.value_of(n, "value"))] for n in self.copy.weights]
         if self._is_spent and (afresh or not self._has_run):
             self._tf.call("start", self._key, CONFIG)
@@ -80,11 +70,7 @@ class Session:
             if tensor.port >= len(tensor.node.outputs) or (tensor.dtype and tensor.dtype.kind == "handle"):
                 raise RunError(f"{tensor} has no value that can be fetched")
         distinct = list(dict.fromkeys(fetches))
-        values = (
-            self._tf.call("run", self._key, fed, [self.copy.locate(t) for t in distinct], [])
-            if distinct
-            else []
-        )
+        values = self._tf.call("run", self._key, fed, [self.copy.locate(t) for t in distinct], []) if distinct else []
         results = dict(zip(distinct, map(unpack, values), strict=True))
         return [results[tensor] for tensor in fetches]
 

@@ -114,12 +114,7 @@ class Shapes(Analysis[_Mirrored]):
                     if len(links) == 1
                     else ("IdentityN", [], [(True, links)], [])
                 )
-            return (
-                None,
-                [],
-                [],
-                [reduce(shapes.common, map(self._known, ts)) if ts else None for ts in origins],
-            )
+            return (None, [], [], [reduce(shapes.common, map(self._known, ts)) if ts else None for ts in origins])
         links = self._links(node.inputs)
         if links is None or not self.tf.is_safe(node.op) or self.model.calls_functions(node.op):
             return None, [], [], []
@@ -131,9 +126,7 @@ class Shapes(Analysis[_Mirrored]):
     def _links(self, tensors: Sequence[Tensor]) -> list[Any] | None:
         """None if one of the tensors is not in the mirror, as round a loop."""
         facts = [self.facts.get(t.node) if t.node.op not in ops.BACK_EDGES else None for t in tensors]
-        links = [
-            (fact.key, t.port) for fact, t in zip(facts, tensors, strict=True) if fact and t.port < fact.ports
-        ]
+        links = [(fact.key, t.port) for fact, t in zip(facts, tensors, strict=True) if fact and t.port < fact.ports]
         return links if len(links) == len(tensors) else None
 
     def _is_altered(self, node: Node, position: int) -> bool:
@@ -145,11 +138,7 @@ class Shapes(Analysis[_Mirrored]):
             return False
         shape = self._known(new)
         may_be_a_shape = new.dtype in (dtypes.INT32, dtypes.INT64) and (shape is None or len(shape) < 3)
-        if (
-            may_be_a_shape
-            and new.node.op not in ops.INPUTS
-            and old.behind_identities() != new.behind_identities()
-        ):
+        if may_be_a_shape and new.node.op not in ops.INPUTS and old.behind_identities() != new.behind_identities():
             return True
         return not shapes.implies(shape, self._known(old))
 

@@ -20,7 +20,6 @@ from .shapes import Shapes
 
 _PASS_THROUGH = ops.IDENTITIES | ops.SWITCHES | {"Enter", "RefEnter", "StopGradient"}
 _PICKERS = frozenset({"StridedSlice", "Slice", "Gather", "GatherV2", "Unpack", "Split", "SplitV"})
-_MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 
 
 @dataclass
@@ -70,9 +69,7 @@ class Values(Analysis[_Known]):
         if same := self._same_as(node):
             return _Known(self._obstacle(same))
         if node.op in ops.MERGES or node.op in ops.EXITS:
-            return _Known(
-                node if loops(Contexts.on(self.model).around(node)) else self._obstacle_behind(node)
-            )
+            return _Known(node if loops(Contexts.on(self.model).around(node)) else self._obstacle_behind(node))
         if node.op == ops.ARGUMENT or not self._is_pure(node):
             return _Known(node)
         obstacle = next(filter(None, map(self._obstacle, node.inputs)), None)
@@ -103,14 +100,12 @@ class Values(Analysis[_Known]):
 
     def _obstacle_behind(self, node: Node) -> Node | None:
         """Which way control flows depends on more than data inputs, so look at everything."""
-        behind = walk.reach(
-            [node], lambda n: [*n.producers(), *(i for f in self.model.callees(n) for i in f.nodes())]
-        )
+        behind = walk.reach([node], lambda n: [*n.producers(), *(i for f in self.model.callees(n) for i in f.nodes())])
         return next((n for n in behind if not self._is_pure(n) and n.op != ops.ARGUMENT), None)
 
     def _from_shapes(self, node: Node) -> dict[int, Array]:
         """The outputs that static shapes decide, although the data is not constant."""
-        if node.op in _MEASURES:
+        if node.op in ops.MEASURES:
             found = {port: self._measure(Tensor(node, port)) for port in range(len(node.inputs))}
         elif node.op in _PICKERS and node.inputs:
             data = 1 if node.op == "Split" else 0

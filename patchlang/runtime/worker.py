@@ -44,9 +44,7 @@ class Worker:
     def open(self, key: int, graph_def: memoryview) -> None:
         tf = self._tf
         graph = self._graphs[key] = tf.TF_NewGraph()
-        tf.TF_GraphImportGraphDef(
-            graph, Buffer(address(graph_def), len(graph_def)), tf.TF_NewImportGraphDefOptions()
-        )
+        tf.TF_GraphImportGraphDef(graph, Buffer(address(graph_def), len(graph_def)), tf.TF_NewImportGraphDefOptions())
 
     def close(self, key: int) -> None:
         self._end_session(key)
@@ -74,11 +72,7 @@ class Worker:
             results = (c_void_p * len(fetches))()
             tf.TF_SessionRun(
                 *(self._sessions[key], None),
-                *(
-                    array(Output, [(operation(name), 0) for name, _ in feeds]),
-                    array(c_void_p, values),
-                    len(feeds),
-                ),
+                *(array(Output, [(operation(name), 0) for name, _ in feeds]), array(c_void_p, values), len(feeds)),
                 *(array(Output, [(operation(name), port) for name, port in fetches]), results, len(fetches)),
                 *(array(c_void_p, [operation(name) for name in targets]), len(targets), None),
             )
@@ -121,9 +115,7 @@ class Worker:
                 outputs = self._add(graph, op, attrs, inputs) if op else None
             except TensorFlowError as failure:
                 error = str(failure)
-            outputs = self._outputs[identity] = outputs or [
-                self._placeholder(graph, dtype) for dtype in types
-            ]
+            outputs = self._outputs[identity] = outputs or [self._placeholder(graph, dtype) for dtype in types]
             for output, claim in zip(outputs, claims, strict=False):
                 if claim is not None:
                     with suppress(TensorFlowError):  # what is inferred outranks what is claimed

@@ -123,9 +123,7 @@ def _use(span: Span, path: tree.Expr, arguments: list[tree.Argument] | None) -> 
     positional, keywords = _split(arguments or [])
     if positional:
         raise InputError("a patch's parameters are given by name", span=positional[0].span)
-    return tree.Use(
-        span, tree.Literal(path.span, path.text) if isinstance(path, tree.Name) else path, keywords
-    )
+    return tree.Use(span, tree.Literal(path.span, path.text) if isinstance(path, tree.Name) else path, keywords)
 
 
 def _unchanged(span: Span, tensors: list[tree.Expr], *options: Any) -> tree.Expect:

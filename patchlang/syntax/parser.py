@@ -80,9 +80,7 @@ def _parse(source: Source, rule: str) -> Any:
         tokens = [*lark.lex(source.text), Token("$END", "", end, 1, 1, 1, 1, end)]
     except UnexpectedCharacters as error:
         span = Span(source, error.pos_in_stream or 0, (error.pos_in_stream or 0) + 1)
-        raise InputError(
-            f"unexpected character {error.char}", _CHARACTER_HINTS.get(error.char), span=span
-        ) from None
+        raise InputError(f"unexpected character {error.char}", _CHARACTER_HINTS.get(error.char), span=span) from None
     # Of a run of newlines only the last matters, since it knows how the next line starts.
     tokens = [token for token, after in pairwise(tokens) if not token == after == "\n"] + tokens[-1:]
     try:
@@ -109,11 +107,7 @@ def _syntax_error(source: Source, tokens: list[Token], stuck: StuckError) -> Inp
     elif token == "=" and "==" in words:
         hint = "to compare, write =="
     previous = tokens[stuck.position - 1]
-    if (
-        token
-        and "\n" in source.text[previous.end_pos : span.start] + previous
-        and "_END" not in stuck.expected
-    ):
+    if token and "\n" in source.text[previous.end_pos : span.start] + previous and "_END" not in stuck.expected:
         # The slip is on the line before, which was taken to go on.
         last = next(t for t in reversed(tokens[: stuck.position]) if t != "\n")
         span, found = Span(source, last.end_pos or 0, last.end_pos or 0), "the end of the line"
@@ -129,9 +123,7 @@ def _expectation(kinds: list[str], words: list[str]) -> str:
         return "an expression" if "not" in words else "a name, a value or a pattern"
     words = [word for word in words if word not in _OPERATORS | {".", "[", "(", "@", "|"}] or words
     choices = [
-        _DESCRIPTIONS[kind]
-        for kind in _DESCRIPTIONS
-        if kind in kinds and (kind == "NAME" or "NAME" not in kinds)
+        _DESCRIPTIONS[kind] for kind in _DESCRIPTIONS if kind in kinds and (kind == "NAME" or "NAME" not in kinds)
     ]
     ending = ["the end of the statement"] if {"_END", "$END"} & set(kinds) else []
     return listing(choices + [f"`{word}`" for word in words if word not in RESERVED] + ending, "or", most=9)

@@ -41,9 +41,6 @@ def _described(job: Job, node: Node, outputs: list[Tensor] | None = None) -> dic
     return {
         "name": str(outputs[0] if outputs else node),
         "op": node.op,
-        "inputs": [
-            *(tensor.name for tensor in node.inputs),
-            *(f"^{control.name}" for control in node.controls),
-        ],
+        "inputs": [*(tensor.name for tensor in node.inputs), *(f"^{control.name}" for control in node.controls)],
         "outputs": [typed(tensor.dtype, job.shapes.shape(tensor)) for tensor in outputs or node.outputs],
     }

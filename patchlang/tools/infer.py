@@ -51,9 +51,7 @@ def infer(
         raise InputError(error.message, *error.notes) from None
     if inner := [tensor for tensor in wanted if tensor.node.graph.name]:
         raise InputError(f"{inner[0]} is inside a function, so it cannot be fetched")
-    tensors = [
-        tensor for t in wanted if (tensor := lineage.after.tensor(t.ref))
-    ] or lineage.after.main.outputs
+    tensors = [tensor for t in wanted if (tensor := lineage.after.tensor(t.ref))] or lineage.after.main.outputs
     if not tensors:
         raise InputError(f"{file.name} has no likely outputs", "name some with --fetch")
     try:

@@ -30,9 +30,7 @@ def summary(file: GraphFile) -> dict[str, Any]:
         "outputs": [{"name": node.name, "op": node.op} for node in endpoints.likely_outputs(nodes)],
         "functions": [{"name": name, "nodes": len(proto.node_def)} for name, proto in model.library.items()],
         "ops": dict(
-            sorted(
-                Counter(node.op for node in (*nodes, *inner)).items(), key=lambda item: (-item[1], item[0])
-            )
+            sorted(Counter(node.op for node in (*nodes, *inner)).items(), key=lambda item: (-item[1], item[0]))
         ),
         "notes": _notes(model, [*nodes, *inner]),
     }
@@ -53,16 +51,12 @@ def typed(dtype: Any, shape: shapes.Shape) -> dict[str, Any]:
 def _is_weight(node: Node) -> bool:
     """Constants of whole numbers are mostly shapes and axes, unless they are quantised."""
     dtype = attrs.value_of(node, "dtype") if node.op == "Const" else None
-    return isinstance(dtype, dtypes.DType) and (
-        dtype.kind in ("float", "quantized") or dtype.name in ("int8", "uint8")
-    )
+    return isinstance(dtype, dtypes.DType) and (dtype.kind in ("float", "quantized") or dtype.name in ("int8", "uint8"))
 
 
 def _elements(node: Node) -> int:
     attr = node.proto.attr.get("value" if node.op == "Const" else "shape")
-    shape = (
-        shapes.from_proto(attr.tensor.tensor_shape if node.op == "Const" else attr.shape) if attr else None
-    )
+    shape = shapes.from_proto(attr.tensor.tensor_shape if node.op == "Const" else attr.shape) if attr else None
     return math.prod(shape) if shapes.is_known(shape) and (shape or node.op != "Const") else 0
 
 
@@ -70,10 +64,7 @@ def _notes(model: Model, nodes: list[Node]) -> list[str]:
     """What was left in from training, and what is broken."""
     notes = []
     rates = Counter(rate for node in nodes if (rate := _frozen_dropout(node)))
-    notes += [
-        f"dropout is frozen in at rate {rate:g}, in {counted(times, 'place')}"
-        for rate, times in rates.items()
-    ]
+    notes += [f"dropout is frozen in at rate {rate:g}, in {counted(times, 'place')}" for rate, times in rates.items()]
     learning = [
         node
         for node in nodes

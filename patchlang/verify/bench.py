@@ -18,10 +18,7 @@ from .lineage import Lineage
 
 class Bench:
     def __init__(
-        self,
-        tf: TensorFlow,
-        externs: dict[str, list[tuple[DType | None, Shape]]],
-        progress: Callable[[str], None],
+        self, tf: TensorFlow, externs: dict[str, list[tuple[DType | None, Shape]]], progress: Callable[[str], None]
     ) -> None:
         self.tf, self._externs, self.progress = tf, externs, progress
         self._models: dict[Snapshot, Model] = {}

@@ -40,9 +40,7 @@ class Blame:
         if start and (tried := self._compare(previous, culprit, start)) and tried[1].at:
             tensor, error = self._first_divergence(*tried, culprit)
             origin = nearest_origin(tensor.node, [culprit]) or origin
-            notes.append(
-                f"the first tensor that differs is {tensor}" + f", by {error:.2g}" * (error < float("inf"))
-            )
+            notes.append(f"the first tensor that differs is {tensor}" + f", by {error:.2g}" * (error < float("inf")))
         return [f"the cause is {described(origin)}", *notes] if origin else notes
 
     def _counterpart(self, before: Snapshot, after: Snapshot, old: Tensor) -> Tensor | None:
@@ -53,15 +51,11 @@ class Blame:
     def _compare(self, before: Snapshot, after: Snapshot, old: Tensor) -> tuple[Comparison, Finding] | None:
         with suppress(CheckError):
             if new := self._counterpart(before, after, old):
-                comparison = Comparison(
-                    self._bench, self._bench.lineage(before, after), self._feeds, [Pair(old, new)]
-                )
+                comparison = Comparison(self._bench, self._bench.lineage(before, after), self._feeds, [Pair(old, new)])
                 return comparison, comparison.judge(Pair(old, new), self._tolerance)
         return None
 
-    def _first_divergence(
-        self, comparison: Comparison, finding: Finding, culprit: Snapshot
-    ) -> tuple[Tensor, float]:
+    def _first_divergence(self, comparison: Comparison, finding: Finding, culprit: Snapshot) -> tuple[Tensor, float]:
         """It can only be at the first tensor that both graphs have, at or after an edited node."""
         trial = comparison.trial
         assert trial.old and finding.at
@@ -87,9 +81,7 @@ class Blame:
                 for pair, old, new in zip(
                     chunk, olds, trial.new.run(sample, [pair.new for pair in chunk]), strict=True
                 ):
-                    limit = (
-                        measures.default_tolerance(old, new) if self._tolerance is None else self._tolerance
-                    )
+                    limit = measures.default_tolerance(old, new) if self._tolerance is None else self._tolerance
                     if (error := measures.distance(old, new)) > limit:
                         return pair.new, error
         return finding.at.new, finding.error or float("inf")
@@ -102,10 +94,7 @@ def nearest_origin(node: Node, history: list[Snapshot]) -> Origin | None:
 
 def _origin(node: Node, history: list[Snapshot]) -> Origin | None:
     functions = [node.graph] if node.graph.name else node.graph.model.called_by([node])
-    keys: list[int | str] = [
-        *([] if node.graph.name else [node.id]),
-        *(function.name for function in functions),
-    ]
+    keys: list[int | str] = [*([] if node.graph.name else [node.id]), *(function.name for function in functions)]
     return next((s.origins[key] for s in reversed(history) for key in keys if key in s.origins), None)
 
 
@@ -113,9 +102,7 @@ def node_named(model: Model, name: str | None) -> Node | None:
     """The node that one of TensorFlow's messages names. A call puts its own name before those inside it."""
     parts = (name or "").split("/patchlang")[0].split("/")
     names = ["/".join(parts[start:]) for start in range(len(parts))]
-    return next(
-        (graph.names[name] for name in names for graph in model.graphs() if name in graph.names), None
-    )
+    return next((graph.names[name] for name in names for graph in model.graphs() if name in graph.names), None)
 
 
 def described(origin: Origin) -> str:

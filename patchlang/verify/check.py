@@ -67,9 +67,7 @@ class Check:
         outputs = {new: lineage.counterpart(new) for new in lineage.after.main.outputs}
         gone = [old for old in lineage.before.main.outputs if old not in set(outputs.values())]
         if not outputs:
-            raise CheckError(
-                "the graph has no outputs, so there is nothing to check", "name them with `outputs`"
-            )
+            raise CheckError("the graph has no outputs, so there is nothing to check", "name them with `outputs`")
         with self._explaining(final, "run"):
             comparison = self._compare(self._original, final, {**self._feeds, **self._overrides}, outputs)
             self.verdicts = [self._verdict(comparison, old, new) for new, old in outputs.items()]
@@ -96,28 +94,18 @@ class Check:
         if old is None:
             op, defect = restless_op(side, new), measures.defect(side[new])
             notes = [f"it differs from run to run, through {op}"] if op else []
-            return Verdict(
-                str(new), "new", kind, notes=notes + [f"it is {defect}"] * (defect in ("empty", "all NaN"))
-            )
+            return Verdict(str(new), "new", kind, notes=notes + [f"it is {defect}"] * (defect in ("empty", "all NaN")))
         finding = comparison.judge(Pair(old, new))
         notes = [finding.detail, *finding.notes] if finding.detail else finding.notes
-        return Verdict(
-            str(new), finding.status, kind, finding.error, str(old) if str(old) != str(new) else None, notes
-        )
+        return Verdict(str(new), finding.status, kind, finding.error, str(old) if str(old) != str(new) else None, notes)
 
     def _compare(
-        self,
-        before: Snapshot,
-        after: Snapshot,
-        feeds: Mapping[Ref, Feed],
-        tensors: Mapping[Tensor, Tensor | None],
+        self, before: Snapshot, after: Snapshot, feeds: Mapping[Ref, Feed], tensors: Mapping[Tensor, Tensor | None]
     ) -> Comparison:
         key = before, after, frozenset(feeds.items()), frozenset(tensors.items())
         if key not in self._comparisons:
             pairs = [Pair(old, new) for new, old in tensors.items() if old]
-            self._comparisons[key] = Comparison(
-                self._bench, self._bench.lineage(before, after), feeds, pairs, tensors
-            )
+            self._comparisons[key] = Comparison(self._bench, self._bench.lineage(before, after), feeds, pairs, tensors)
         return self._comparisons[key]
 
     def _unchanged(self, claim: Unchanged) -> str | None:
@@ -126,9 +114,7 @@ class Check:
             return None  # what is unchanged from end to end needs no comparison in between
         lineage = self._bench.lineage(claim.before, claim.graph)
         feeds = {**self._feeds, **claim.feeds, **self._overrides}
-        news = [
-            new for ref in claim.tensors if (new := lineage.after.tensor(ref))
-        ] or lineage.after.main.outputs
+        news = [new for ref in claim.tensors if (new := lineage.after.tensor(ref))] or lineage.after.main.outputs
         tensors = {new: lineage.counterpart(new) for new in news}
         pairs = [Pair(old, new) for new, old in tensors.items() if old]
         added = [new for new, old in tensors.items() if old is None]
@@ -148,9 +134,7 @@ class Check:
         if changed := {pair: finding for pair, finding in findings.items() if finding.status == "changed"}:
             raise self._changed(claim, feeds, changed)
         unchecked = [
-            f"{pair.new} cannot be compared: {f.detail}"
-            for pair, f in findings.items()
-            if f.status == "unchecked"
+            f"{pair.new} cannot be compared: {f.detail}" for pair, f in findings.items() if f.status == "unchecked"
         ]
         return _incomparable(claim, unchecked[0]) if unchecked else None
 
@@ -160,9 +144,7 @@ class Check:
             return True
         return False
 
-    def _changed(
-        self, claim: Unchanged, feeds: Mapping[Ref, Feed], changed: Mapping[Pair, Finding]
-    ) -> CheckError:
+    def _changed(self, claim: Unchanged, feeds: Mapping[Ref, Feed], changed: Mapping[Pair, Finding]) -> CheckError:
         pair, finding = next(iter(changed.items()))
         name = str(pair.new) if str(pair.old) == str(pair.new) else f"{pair.new} (once {pair.old})"
         how = f": {finding.detail}" if finding.detail else f", by {finding.error:.2g} of its largest value"
@@ -184,29 +166,19 @@ class Check:
         trial = Trial(self._bench, lineage, feeds, [], [tensor, other] if other else [tensor])
         trial.start([Scale.UNIT, Scale.WIDE])
         found = trial.new[tensor]
-        expected = (
-            trial.new[other] if other else [_shaped(np.asarray(claim.expected), value) for value in found]
-        )
+        expected = trial.new[other] if other else [_shaped(np.asarray(claim.expected), value) for value in found]
         errors = measures.distances(expected, found)
         worst = int(np.argmax(errors))
         limit = measures.default_tolerance(found[0], found[0]) if claim.tolerance is None else claim.tolerance
         if errors[worst] > limit:
-            unfed = [
-                t for t in trial.samples[0].drawn if self._bench.source(t).hint.fixed is None and not other
-            ]
-            how = (
-                f", by {errors[worst]:.2g} of the largest expected value"
-                if math.isfinite(errors[worst])
-                else ""
-            )
+            unfed = [] if other else trial.varying(trial.samples[0].drawn)
+            how = f", by {errors[worst]:.2g} of the largest expected value" if math.isfinite(errors[worst]) else ""
             raise CheckError(
                 f"{tensor} is not as expected{how}",
                 f"it is {show(found[worst])}, and should be {show(expected[worst])}"
                 if not how or found[worst].size <= 8
                 else None,
-                f"{listing(unfed)} had no `feed`, and got generated values"
-                if unfed
-                else _passing([errors[worst]]),
+                f"{listing(unfed)} had no `feed`, and got generated values" if unfed else _passing([errors[worst]]),
             )
         if other and (defect := measures.defect(found)) in ("empty", "all NaN"):
             raise CheckError(f"{tensor} is {defect} on every input that was tried, which shows nothing")
@@ -214,21 +186,16 @@ class Check:
     def _describe(self, trial: Trial) -> None:
         if not self.notes:
             fed = [
-                f"{tensor}: {arrays.type_text(value)}"
-                for tensor, value in trial.new.feeds(trial.samples[0]).items()
+                f"{tensor}: {arrays.type_text(value)}" for tensor, value in trial.new.feeds(trial.samples[0]).items()
             ]
             kind = "generated sample" if trial.samples[0].drawn else "sample"
             self.notes.append(
-                f"ran {counted(len(trial.samples), kind)} of {listing(fed)}"
-                if fed
-                else "ran once: there are no inputs"
+                f"ran {counted(len(trial.samples), kind)} of {listing(fed)}" if fed else "ran once: there are no inputs"
             )
         notes = list(trial.inputs.given.values())
         for key, wording in _DEPARTURES.items():
             if nodes := trial.new.session.copy.changes[key]:
-                notes.append(
-                    "the check " + wording.format(nodes=listing([f"{n} ({n.op})" for n in nodes], most=2))
-                )
+                notes.append("the check " + wording.format(nodes=listing([f"{n} ({n.op})" for n in nodes], most=2)))
         self.notes += [note for note in notes if note not in self.notes]
 
     @contextmanager

@@ -66,11 +66,7 @@ class Comparison:
     def judge(self, pair: Pair, tolerance: float | None = None) -> Finding:
         trial = self.trial
         if trial.old is None:
-            cause = (
-                f"the original does not run ({trial.fault.message})"
-                if trial.fault
-                else "the original does not run"
-            )
+            cause = f"the original does not run ({trial.fault.message})" if trial.fault else "the original does not run"
             return Finding("unchecked", detail=f"{cause}, so there is nothing to compare with")
         finding = self._by_values(trial.old, pair, tolerance)
         if finding.status != "changed":
@@ -80,8 +76,7 @@ class Comparison:
             finding.notes.append(self._randomness(old_op, new_op))
             if finding.status == "changed" and old_op and not self._draws_alike(trial.old):
                 return Finding(
-                    "unchecked",
-                    detail=f"the original gives other values on each run, through {_described(old_op)}",
+                    "unchecked", detail=f"the original gives other values on each run, through {_described(old_op)}"
                 )
         return finding
 
@@ -90,9 +85,7 @@ class Comparison:
         values = side[pair.old]
         weak, why = measures.weak_samples(values)
         # Rounding can tip a few near ties, as of an ArgMax over an image.
-        is_tipped = (
-            why == "discrete" and tolerance is None and _differ_rarely(values, self.trial.new[pair.new])
-        )
+        is_tipped = why == "discrete" and tolerance is None and _differ_rarely(values, self.trial.new[pair.new])
         if not weak or (own.status == "changed" and not is_tipped):
             return own
         if not self._witnesses.depends_on_inputs(pair.old):
@@ -104,9 +97,7 @@ class Comparison:
         if len(weak) < len(values):
             # A witness that differs even where the output is telling and agrees does not decide the output.
             strong = [index for index in range(len(values)) if index not in weak]
-            if not changed or any(
-                self._measure(side, w, tolerance, strong).status == "changed" for w in witnesses
-            ):
+            if not changed or any(self._measure(side, w, tolerance, strong).status == "changed" for w in witnesses):
                 return own
         if changed and changed.at:
             changed.notes.append(f"its own values are {why}, so this is measured at {changed.at.new}")
@@ -130,30 +121,22 @@ class Comparison:
             note = f"its own values are {why}, so {witnesses[0].new} is compared too"
             if self._witnesses.has_same_tail(pair, witnesses):
                 return Finding(
-                    "unchanged",
-                    max(error, own.error or 0) if own.status == "unchanged" else error,
-                    notes=[note],
+                    "unchanged", max(error, own.error or 0) if own.status == "unchanged" else error, notes=[note]
                 )
             olds, news = self._witnesses.inject(pair, witnesses)
             injected = _compared(pair, olds, news, tolerance) if olds else own
             if own.status == "unchanged" and injected.status == "changed":
-                injected.notes.append(
-                    f"its own values are {why}; this shows when {witnesses[0].new} is given others"
-                )
+                injected.notes.append(f"its own values are {why}; this shows when {witnesses[0].new} is given others")
                 return injected
             values = olds if olds and measures.defect(values) else values
             own.notes.append(note)
         if own.status == "unchanged" and (
             defect := measures.defect(values, measures.default_tolerance(values[0], values[0]))
         ):
-            return Finding(
-                "unchecked", detail=f"it is {defect} on every input that was tried, which shows nothing"
-            )
+            return Finding("unchecked", detail=f"it is {defect} on every input that was tried, which shows nothing")
         return own
 
-    def _measure(
-        self, side: Side, pair: Pair, tolerance: float | None, samples: list[int] | None = None
-    ) -> Finding:
+    def _measure(self, side: Side, pair: Pair, tolerance: float | None, samples: list[int] | None = None) -> Finding:
         olds, news = side[pair.old], self.trial.new[pair.new]
         samples = list(range(len(olds))) if samples is None else samples
         finding = _compared(pair, olds, news, tolerance, samples)
@@ -192,9 +175,7 @@ class Comparison:
                 if is_fetchable(inputs.old) and is_fetchable(inputs.new):
                     finding = self._measure(side, inputs, tolerance)
                     if finding.status == "changed":
-                        finding.notes.append(
-                            f"this is measured at {inputs.new}, an input of {_described(new)}"
-                        )
+                        finding.notes.append(f"this is measured at {inputs.new}, an input of {_described(new)}")
                         return finding
         fed = trial.new.session.copy.feeds
         strangers += [
@@ -241,20 +222,12 @@ def _described(node: Node) -> str:
 
 
 def _compared(
-    pair: Pair,
-    olds: Sequence[Array],
-    news: Sequence[Array],
-    tolerance: float | None,
-    samples: list[int] | None = None,
+    pair: Pair, olds: Sequence[Array], news: Sequence[Array], tolerance: float | None, samples: list[int] | None = None
 ) -> Finding:
     errors = measures.distances(olds, news)
     worst = max(samples or range(len(errors)), key=errors.__getitem__)
     old, new, error = olds[worst], news[worst], errors[worst]
-    if (
-        old.shape != new.shape
-        or pair.old.dtype is not pair.new.dtype
-        and (tolerance is None or math.isinf(error))
-    ):
+    if old.shape != new.shape or pair.old.dtype is not pair.new.dtype and (tolerance is None or math.isinf(error)):
         detail = f"it was {arrays.type_text(old)} and is {arrays.type_text(new)}"
         return Finding("changed", None, detail, pair, worst)
     if math.isinf(error):
@@ -267,6 +240,5 @@ def _compared(
 def _differ_rarely(olds: Sequence[Array], news: Sequence[Array]) -> bool:
     pairs = list(zip(olds, news, strict=True))
     return all(
-        old.shape == new.shape and old.dtype == new.dtype and (old != new).sum() <= old.size / 200
-        for old, new in pairs
+        old.shape == new.shape and old.dtype == new.dtype and (old != new).sum() <= old.size / 200 for old, new in pairs
     )

@@ -61,11 +61,6 @@ def _keys(parser: Node, kind: str) -> list[str]:
     """A parser has its keys in an attr, in one input or in a list of inputs, by its age."""
     if keys := attrs.value_of(parser, kind):
         return list(keys)
-    inputs = [
-        parser.inputs[position]
-        for arg, group in parser.input_groups()
-        if arg.name == kind
-        for position in group
-    ]
+    inputs = [parser.inputs[position] for arg, group in parser.input_groups() if arg.name == kind for position in group]
     constants = [node for tensor in inputs if (node := tensor.behind_identities().node).op == "Const"]
     return [key.decode(errors="replace") for node in constants for key in attrs.value_of(node, "value").flat]

@@ -15,9 +15,10 @@ from ..graph.node import Tensor
 from ..graph.shapes import Shape
 from ..runtime.shapes import Shapes
 from .claims import Feed
+from .demands import demanded
 from .encoded import encoded
 from .hints import Hint, hint_for
-from .sizes import demanded
+from .sizes import Template
 
 
 class Scale(Enum):
@@ -36,18 +37,10 @@ class Source:
         self.tensor, self._tf = tensor, inferred.tf
         self.dtype = tensor.dtype or dtypes.FLOAT32
         self.declared = declared_shape(tensor, inferred)
-        self.hint = hint_for(tensor, inferred)
-        is_single = self.hint.fixed is not None or (
-            self.hint.decoder and self.hint.decoder.op.startswith("Decode")
-        )
-        self.template: Shape = self.declared
-        if self.declared is None and is_single:
-            self.template = ()
-        elif self.declared is None and self.dtype is dtypes.STRING:
-            self.template = (-1,)
-        elif not shapes.is_known(self.declared):
-            demand = demanded(tensor, inferred)
-            self.template = shapes.merged(self.declared, demand)
+        likely = None if shapes.is_known(self.declared) else demanded(tensor, inferred)
+        self.hint = hint_for(tensor, shapes.merged(self.declared, likely), inferred)
+        declared = () if self.declared is None and self.hint.is_scalar else self.declared
+        self.template = Template(declared, (-1,) if self.dtype is dtypes.STRING else likely)
 
     def draw(self, shape: tuple[int, ...], scale: Scale) -> Array:
         # By name, so that the values do not hang on the order of the nodes.
@@ -72,9 +65,7 @@ class Source:
         return f"feed {self.tensor} = {value}"
 
 
-def _numbers(
-    hint: Hint, dtype: dtypes.DType, shape: tuple[int, ...], scale: Scale, rng: np.random.Generator
-) -> Array:
+def _numbers(hint: Hint, dtype: dtypes.DType, shape: tuple[int, ...], scale: Scale, rng: np.random.Generator) -> Array:
     if hint.fixed is not None:
         return np.full(shape, hint.fixed)
     if hint.bounds:
@@ -85,15 +76,11 @@ def _numbers(
     if dtype.kind in ("float", "complex"):
         if scale is Scale.POSITIVE:
             return rng.random(shape, np.float32)
-        return rng.standard_normal(shape, np.float32) * np.float32(
-            {Scale.WIDE: 50, Scale.FINE: 0.02}.get(scale, 1)
-        )
+        return rng.standard_normal(shape, np.float32) * np.float32({Scale.WIDE: 50, Scale.FINE: 0.02}.get(scale, 1))
     if dtype.storage in ("uint8", "int8"):  # pixels, or quantised values
         limits = np.iinfo(dtype.storage)
         return rng.integers(limits.min, limits.max // (8 if scale is Scale.UNIT else 1) + 1, shape)
-    low, high = {Scale.POSITIVE: (1, 3), Scale.UNIT: (0, 8), Scale.WIDE: (-100, 100), Scale.FINE: (0, 2)}[
-        scale
-    ]
+    low, high = {Scale.POSITIVE: (1, 3), Scale.UNIT: (0, 8), Scale.WIDE: (-100, 100), Scale.FINE: (0, 2)}[scale]
     return rng.integers(max(low, 0) if dtype.storage.startswith("u") else low, high, shape)
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from ..graph import ops, walk
+from ..graph import attrs, ops, walk
 from ..graph.node import Node
 from ..graph.shapes import Shape
 from ..graph.snapshot import Ref
 from ..runtime.process import RunError
 from .blame import node_named
 from .feeds import Scale
-from .hints import constant
 from .inputs import Sample
 from .trial import Trial
 
@@ -30,9 +29,7 @@ def try_freed_dimensions(trial: Trial) -> str | None:
         if freed := [axis for axis, size in enumerate(after) if size == -1 != before[axis]]:
             # A multiple keeps whatever a stride needs to divide.
             other = [size + 2 if axis == 0 else 2 * size for axis, size in enumerate(value.shape)]
-            sizes[new.ref] = tuple(
-                other[axis] if axis in freed else size for axis, size in enumerate(value.shape)
-            )
+            sizes[new.ref] = tuple(other[axis] if axis in freed else size for axis, size in enumerate(value.shape))
             frees_batch |= 0 in freed
             told.append(f"{new}: {list(sizes[new.ref] or ())}")
     if not sizes:
@@ -57,11 +54,7 @@ def _fixing_batch(trial: Trial) -> Node | None:
     """A Reshape to [1, -1] runs on any batch, and gives nonsense."""
     before, after = map(trial.bench.shapes, (trial.lineage.before, trial.lineage.after))
     for node in trial.new.session.copy.nodes:
-        old = (
-            trial.lineage.predecessor(node.inputs[0])
-            if node.op == "Reshape" and not node.graph.name
-            else None
-        )
+        old = trial.lineage.predecessor(node.inputs[0]) if node.op == "Reshape" and not node.graph.name else None
         if old:
             was, now, result = before.shape(old), after.shape(node.inputs[0]), after.shape(node.outputs[0])
             if was and now and result and now[0] == -1 != result[0] == was[0]:
@@ -72,4 +65,4 @@ def _fixing_batch(trial: Trial) -> Node | None:
 def _reshape_behind(trial: Trial, name: str | None) -> Node | None:
     node = node_named(trial.lineage.after, name)
     behind = walk.reach([node] if node else [], walk.data_producers)
-    return next((other for other in behind if other.op == "Reshape" and constant(other, 1) is not None), None)
+    return next((other for other in behind if other.op == "Reshape" and attrs.whole_input(other, 1) is not None), None)

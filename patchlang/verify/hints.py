@@ -8,36 +8,20 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..graph import attrs, calls, dropout, dtypes, ops, walk
-from ..graph.arrays import Array
 from ..graph.node import Node, Tensor, Use
+from ..graph.shapes import Shape
 from ..runtime.shapes import Shapes
 
 # Ops that pass their input's values on, though perhaps in another arrangement or type.
 _CARRIERS = ops.IDENTITIES | ops.ENTERS | ops.SWITCHES | ops.MERGES
-_CARRIERS |= {
-    "Cast",
-    "Reshape",
-    "Squeeze",
-    "ExpandDims",
-    "StridedSlice",
-    "Slice",
-    "Transpose",
-    "Unpack",
-    "Pack",
-}
-_CARRIERS |= {
-    "ConcatV2",
-    "Split",
-    "SplitV",
-    "Tile",
-    "StopGradient",
-    "IdentityN",
-    "Unique",
-    "Pad",
-    "ReverseV2",
-}
+_CARRIERS |= {"Cast", "Reshape", "Squeeze", "ExpandDims", "StridedSlice", "Slice", "Transpose", "Unpack", "Pack"}
+_CARRIERS |= {"ConcatV2", "Split", "SplitV", "Tile", "StopGradient", "IdentityN", "Unique", "Pad", "ReverseV2"}
 _CARRIERS |= {"TensorArrayScatterV3", "TensorArrayReadV3", "TensorListFromTensor", "TensorListGetItem"}
 _GATHERS = frozenset({"Gather", "GatherV2", "ResourceGather"})
+_DECODERS = re.compile("Decode|Parse|StringToNumber|LookupTable")
+_STEPS = re.compile(
+    r"Identity|Cast|Add(V2)?|Sub|Mul|RealDiv|M..imum|Less\w*|Greater\w*|Logical\w+|Enter|Merge|Switch|NextIteration"
+)
 _MOST_READERS = 500
 
 _KEEP = re.compile(r"keep", re.IGNORECASE)
@@ -48,31 +32,29 @@ _SIZE = re.compile(r"size|shape|width|height", re.IGNORECASE)
 class Hint(NamedTuple):
     """With nothing set, any value will do."""
 
-    fixed: float | None = None  # the value for inference, of what is then a scalar
+    fixed: float | None = None  # the value for inference
     bounds: tuple[float, float] | None = None  # from, and up to
     is_whole: bool = False
+    is_scalar: bool = False  # unless the graph declares otherwise
     decoder: Node | None = None  # the op that parses a string
 
 
-def hint_for(tensor: Tensor, inferred: Shapes) -> Hint:
-    dtype, shape, name = tensor.dtype or dtypes.FLOAT32, inferred.shape(tensor), tensor.node.name
+def hint_for(tensor: Tensor, shape: Shape, inferred: Shapes) -> Hint:
+    dtype, name = tensor.dtype or dtypes.FLOAT32, tensor.node.name
     uses = list(islice(readers(tensor), _MOST_READERS))
     if dtype is dtypes.STRING:
-        return Hint(
-            decoder=next(
-                (n for n, _ in uses if re.match("Decode|Parse|StringToNumber|LookupTable", n.op)), None
-            )
-        )
+        decoder = next((use.reader for use in uses if _DECODERS.match(use.reader.op)), None)
+        return Hint(decoder=decoder, is_scalar=decoder is not None and decoder.op.startswith("Decode"))
     may_be_scalar = shape is None or all(size == 1 for size in shape)
     if may_be_scalar and (fixed := _for_inference(tensor, name)) is not None:
-        return Hint(fixed=fixed)
+        return Hint(fixed=fixed, is_scalar=True)
     if limits := [limit for use in uses if (limit := _index_limit(use, inferred))]:
         return Hint(bounds=(0, min(limits)), is_whole=True)
-    is_short = shape is not None and len(shape) < 2 and -1 not in shape
+    is_short = shape is None or (len(shape) < 2 and -1 not in shape)
     if is_short and _SIZE.search(name.rpartition("/")[2]) and "batch" not in name:
-        return Hint(bounds=(24, 40), is_whole=True)
-    if shape == () and dtype.kind == "float" and _steers_a_loop(tensor):
-        return Hint(bounds=(0.5, 0.8))  # whether it is a step or a factor, the loop then ends
+        return Hint(bounds=(24, 40), is_whole=True, is_scalar=True)
+    if may_be_scalar and dtype.kind == "float" and _steers_a_loop(tensor):
+        return Hint(bounds=(0.5, 0.8), is_scalar=True)  # whether it is a step or a factor, the loop then ends
     return Hint()
 
 
@@ -86,9 +68,7 @@ def _carried(tensor: Tensor) -> list[Tensor]:
     carried = []
     for use in tensor.uses:
         is_predicate = use.reader.op in ops.SWITCHES and use.position == 1
-        carried += (
-            use.reader.outputs if use.reader.op in _CARRIERS and not is_predicate else calls.destinations(use)
-        )
+        carried += use.reader.outputs if use.reader.op in _CARRIERS and not is_predicate else calls.destinations(use)
     return carried
 
 
@@ -118,28 +98,20 @@ def _keep_all(tensor: Tensor, flips: int = 2) -> float | None:
 def _index_limit(use: Use, inferred: Shapes) -> int | None:
     node, position = use
     if node.op == "OneHot" and position == 0:
-        return int(depth) if (depth := constant(node, 1)) is not None and depth.size == 1 else None
+        return int(depth) if (depth := attrs.whole_input(node, 1)) is not None and depth.size == 1 else None
     if position != 1 or not (node.op in _GATHERS or node.op == "SparseSoftmaxCrossEntropyWithLogits"):
         return None
     table = node.inputs[0]
     while len(origins := calls.origins(table)) == 1:
         table = origins[0]
     shape = attrs.value_of(table.node, "shape") if table.node.op == "VarHandleOp" else inferred.shape(table)
-    axis = constant(node, 2) if node.op == "GatherV2" else 0 if node.op in _GATHERS else -1
+    axis = attrs.whole_input(node, 2) if node.op == "GatherV2" else 0 if node.op in _GATHERS else -1
     if not isinstance(shape, list | tuple) or axis is None or not -len(shape) <= int(axis) < len(shape):
         return None
     return int(shape[int(axis)]) if shape[int(axis)] > 0 else None
 
 
 def _steers_a_loop(tensor: Tensor) -> bool:
-    downstream = walk.reach([tensor.node], Node.readers)
-    return any(node.op == "LoopCond" or node.op in ops.LOOPS for node in islice(downstream, 60))
-
-
-def constant(node: Node, position: int) -> Array | None:
-    """The value of an input that is a `Const` of whole numbers."""
-    source = node.inputs[position].behind_identities() if position < len(node.inputs) else None
-    if source is None or source.node.op != "Const" or source.dtype not in (dtypes.INT32, dtypes.INT64):
-        return None
-    value: Array = attrs.value_of(source.node, "value")
-    return value
+    """Whether a loop's condition is computed from the tensor by plain arithmetic."""
+    downstream = walk.reach([tensor.node], lambda n: n.readers() if n is tensor.node or _STEPS.fullmatch(n.op) else [])
+    return any(node.op == "LoopCond" or node.op in ops.LOOPS for node in islice(downstream, _MOST_READERS))

@@ -18,9 +18,9 @@ from ..runtime.process import RunError
 from ..runtime.session import Session
 from .bench import Bench
 from .claims import Feed
-from .feeds import Scale, Source, fitted
+from .feeds import Scale, fitted
 from .lineage import Lineage
-from .sizes import Guess, is_modest
+from .sizes import Guess, Template, is_modest
 
 
 @dataclass
@@ -29,9 +29,7 @@ class Sample:
     scale: Scale
     shapes: Mapping[Ref, Shape] = field(default_factory=dict)  # to use in place of the inputs' own
     values: dict[Tensor, Array] = field(default_factory=dict)  # of inputs of either graph
-    drawn: dict[Tensor, Shape] = field(
-        default_factory=dict
-    )  # the generated ones, with what was known of their shapes
+    drawn: dict[Tensor, Template] = field(default_factory=dict)  # the generated ones
 
 
 class Inputs:
@@ -41,9 +39,7 @@ class Inputs:
         self._bench, self._lineage, self._feeds = bench, lineage, feeds
         self.given: dict[Tensor, str] = {}  # what the report must say
         self._new: Session | None = None
-        self._old_cuts: dict[
-            Tensor, Tensor
-        ] = {}  # tensors of the original, with the inputs that replace them
+        self._old_cuts: dict[Tensor, Tensor] = {}  # tensors of the original, with the inputs that replace them
         self._pending: set[Tensor] = set()
 
     def new_session(self, tensors: Sequence[Tensor]) -> Session:
@@ -78,9 +74,7 @@ class Inputs:
                     value = self._for_old(tensor, sample) if is_old else self._for_new(tensor, sample)
                 finally:
                     self._pending.remove(tensor)
-            sample.values.setdefault(
-                tensor, self._own(tensor, sample) if value is None else _cast(value, tensor)
-            )
+            sample.values.setdefault(tensor, self._own(tensor, sample) if value is None else _cast(value, tensor))
         return sample.values[tensor]
 
     def _for_new(self, new: Tensor, sample: Sample) -> Array | None:
@@ -103,9 +97,7 @@ class Inputs:
             return None
         if self._is_input(new) or (self._new and new in self._new.copy.feeds):
             return self._value(new, sample)
-        self.given[old] = (
-            f"in the original, {old} is given the value of its replacement, which is itself not checked"
-        )
+        self.given[old] = f"in the original, {old} is given the value of its replacement, which is itself not checked"
         return self._compute(self._bench.session(new.node.graph.model, [new]), new, sample)
 
     def _replacement(self, old: Tensor) -> Tensor | None:
@@ -117,11 +109,7 @@ class Inputs:
         for snapshot in reversed(lineage.history):
             for ref in reversed(trail):
                 record = snapshot.changes.get(ref[0])
-                if (
-                    record
-                    and record.proto.op != old.node.op
-                    and not (ref == old.ref and record.proto.op in ops.INPUTS)
-                ):
+                if record and record.proto.op != old.node.op and not (ref == old.ref and record.proto.op in ops.INPUTS):
                     return self._bench.model(snapshot).tensor(ref)
         return None
 
@@ -134,20 +122,16 @@ class Inputs:
         feed = self._feeds.get(tensor.ref) or (self._feeds.get(old.ref) if old else None)
         if feed and tensor.ref not in sample.shapes:
             return fitted(feed, tensor, source.declared)
-        template = sample.shapes.get(tensor.ref, self._template(source, old))
+        template = source.template
+        if tensor.ref in sample.shapes:
+            template = Template(sample.shapes[tensor.ref])
+        elif old and self._is_input(old) and not shapes.is_known(template.declared):  # it must suit the original too
+            template = template._replace(declared=shapes.merged(template.declared, self._bench.source(old).declared))
         shape = sample.guess.fill(template)
         sample.drawn[tensor] = template
         if not is_modest(template, shape):
             raise RunError(f"{tensor} would be too large at {list(shape)}")
         return source.draw(shape, sample.scale)
-
-    def _template(self, source: Source, old: Tensor | None) -> Shape:
-        """A shape that suits the original too."""
-        if old is None or not self._is_input(old) or shapes.is_known(source.declared):
-            return source.template
-        return shapes.merged(
-            shapes.merged(source.declared, self._bench.source(old).declared), source.template
-        )
 
     def _is_input(self, tensor: Tensor) -> bool:
         return tensor.node.op in ops.PLACEHOLDERS or is_stubbed(tensor.node, self._bench.tf)

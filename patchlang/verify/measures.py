@@ -72,8 +72,7 @@ def defect(values: Sequence[Array], least: float = _LEAST_SPREAD) -> str | None:
     if len(finite) > 1:
         return None if any(distance(first, other) > least for other in finite[1:]) else "constant"
     is_flat = (
-        first.size > 1
-        and distance(first, np.broadcast_to(first.flat[0], first.shape).astype(first.dtype)) <= least
+        first.size > 1 and distance(first, np.broadcast_to(first.flat[0], first.shape).astype(first.dtype)) <= least
     )
     return "constant" if is_flat else None
 

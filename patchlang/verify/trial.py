@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from ..diagnostics import CheckError
@@ -13,15 +13,16 @@ from ..graph.frames import Contexts
 from ..graph.node import Node, Tensor
 from ..graph.snapshot import Ref
 from ..runtime.copy import is_stubbed
-from ..runtime.process import RunError
+from ..runtime.process import RunError, TimedOutError
 from ..runtime.session import Session
 from .bench import Bench
 from .claims import Feed
 from .feeds import Scale
 from .inputs import Inputs, Sample
 from .lineage import Lineage
-from .sizes import Guesses
+from .sizes import Guesses, Template
 
+_LEAST_PATIENCE = 10.0  # seconds
 _MOST_GUESSES = 60
 _MOST_FOR_THE_ORIGINAL = 8  # further guesses, once the patched graph runs
 
@@ -33,9 +34,7 @@ class NoInputError(CheckError):
 class Side:
     """One graph's values, a list for each tensor with an item for each sample."""
 
-    def __init__(
-        self, session: Session, inputs: Inputs, samples: list[Sample], watched: Iterable[Tensor]
-    ) -> None:
+    def __init__(self, session: Session, inputs: Inputs, samples: list[Sample], watched: Iterable[Tensor]) -> None:
         self.session, self._inputs, self._samples = session, inputs, samples
         self.watched = list(dict.fromkeys(watched))
         self._values: dict[Tensor, list[Array]] = {tensor: [] for tensor in self.watched}
@@ -83,12 +82,7 @@ class Trial:
     """`old` is None if there is nothing to compare, or if the original cannot run; then `fault` says why."""
 
     def __init__(
-        self,
-        bench: Bench,
-        lineage: Lineage,
-        feeds: Mapping[Ref, Feed],
-        olds: Sequence[Tensor],
-        news: Sequence[Tensor],
+        self, bench: Bench, lineage: Lineage, feeds: Mapping[Ref, Feed], olds: Sequence[Tensor], news: Sequence[Tensor]
     ) -> None:
         self.bench, self.lineage = bench, lineage
         self.inputs = Inputs(bench, lineage, feeds)
@@ -107,25 +101,28 @@ class Trial:
             self.fault = error
 
     def start(self, scales: Iterable[Scale]) -> None:
+        began = time.monotonic()
         self._search()
+        self._patience = _LEAST_PATIENCE + 20 * (time.monotonic() - began)
         for scale in scales:
             self.add(scale)
 
-    def add(self, scale: Scale) -> bool:
-        """Run one more sample, unless it would be no different or the original refuses it."""
-        first = self.samples[0]
-        varies = any(self.bench.source(tensor).hint.fixed is None for tensor in first.drawn)
-        if not varies or any(sample.scale is scale for sample in self.samples):
-            return False
+    def add(self, scale: Scale) -> None:
+        """Run one more sample, unless it would be no different or is outside what the original can take."""
+        if not self.varying(self.samples[0].drawn) or any(sample.scale is scale for sample in self.samples):
+            return
         self.bench.progress(f"running sample {len(self.samples) + 1}")
-        sample = Sample(first.guess, scale)
-        old_values, new_values = self._attempt(sample)
-        if isinstance(old_values, RunError) or (isinstance(new_values, RunError) and not self.old):
-            return False
-        if isinstance(new_values, RunError):
-            raise new_values
-        self._keep(sample, old_values, new_values)
-        return True
+        sample = Sample(self.samples[0].guess, scale)
+        try:
+            with self.bench.tf.limited(self._patience):  # values out of range can keep a loop going
+                values = (self.old or self.new).run(sample)
+        except (RunError, TimedOutError):
+            return
+        self._keep(sample, *((values, self.new.run(sample)) if self.old else ([], values)))
+
+    def varying(self, inputs: Iterable[Tensor]) -> list[Tensor]:
+        """The inputs that inference does not hold at one value."""
+        return [tensor for tensor in inputs if self.bench.source(tensor).hint.fixed is None]
 
     def stubs_behind(self, tensors: Iterable[Tensor]) -> list[Node]:
         behind = walk.reach([tensor.node for tensor in tensors], walk.data_producers)
@@ -133,62 +130,49 @@ class Trial:
 
     def _with_stub_inputs(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """What is fed in a stub's place shows nothing of the graph before it, so that is run as well."""
-        if not tensors or not any(
-            is_stubbed(next(iter(nodes)), self.bench.tf)
-            for nodes in tensors[0].node.graph.by_op.values()
-            if nodes
-        ):
-            return list(tensors)
         return [*tensors, *(t for stub in self.stubs_behind(tensors) for t in stub.inputs if is_fetchable(t))]
 
     def _search(self) -> None:
-        guesses, tried = Guesses(), set()
-        drawn: dict[Tensor, tuple[int, ...] | None] = {}
-        failures: list[tuple[Sample, RunError]] = []
+        """Find a first sample. Only if the original runs on none is it given up."""
+        guesses = Guesses()
+        failure: tuple[Sample, RunError] | None = None
         alone: tuple[Sample, list[Array]] | None = None  # where only the patched graph ran
         patience = _MOST_GUESSES
-        for guess in guesses:
-            if (key := tuple(map(guess.fill, drawn.values()))) in tried:
-                continue
-            self.bench.progress(
-                "running both graphs" if not tried else f"looking for input sizes: {list(key[0])}"
-            )
-            sample = Sample(guess, Scale.POSITIVE)
-            old_values, new_values = self._attempt(sample)
-            drawn |= sample.drawn
-            tried |= {key, tuple(map(guess.fill, drawn.values()))}
+        for sample in self._candidates(guesses):
+            new_values = _attempt(self.new, sample)
+            old_values = _attempt(self.old, sample)
             if isinstance(new_values, RunError):
                 if self.old and not isinstance(old_values, RunError):
-                    if {t.ref for t in self.new.session.inputs()} <= {
-                        t.ref for t in self.old.session.inputs()
-                    }:
+                    if _refs(self.new) <= _refs(self.old):  # else a new input may just need another size
                         raise new_values
-                    failures.insert(0, (sample, new_values))
-                failures.append((sample, new_values))
-                guesses.learn(guess, new_values.message)
+                    failure = sample, new_values
+                failure = failure or (sample, new_values)
+                guesses.learn(sample.guess, new_values.message)
             elif isinstance(old_values, RunError):
                 alone, self.fault = alone or (sample, new_values), self.fault or old_values
                 patience = min(patience, _MOST_FOR_THE_ORIGINAL)
-                guesses.learn(guess, old_values.message)
+                guesses.learn(sample.guess, old_values.message)
             else:
-                self.fault = None if self.old else self.fault
-                return self._keep(sample, old_values, new_values)
+                self._keep(sample, old_values, new_values)
+                return
             if not (patience := patience - 1):
                 break
         if alone is None:
-            raise self._no_input(failures)
+            assert failure
+            raise self._no_input(*failure)
         self.old = None
-        return self._keep(alone[0], [], alone[1])
+        self._keep(alone[0], [], alone[1])
 
-    def _attempt(self, sample: Sample) -> tuple[list[Array] | RunError, list[Array] | RunError]:
-        def run(side: Side | None) -> list[Array] | RunError:
-            try:
-                return side.run(sample) if side else []
-            except RunError as error:
-                return error
-
-        new_values = run(self.new)
-        return run(self.old), new_values
+    def _candidates(self, guesses: Guesses) -> Iterator[Sample]:
+        """A sample for each guess that gives other shapes. Trying one shows which inputs there are."""
+        templates: dict[Tensor, Template] = {}
+        tried: set[tuple[tuple[int, ...], ...]] = set()
+        for guess in guesses:
+            if (sizes := tuple(map(guess.fill, templates.values()))) not in tried:
+                self.bench.progress(f"looking for input sizes: {list(sizes[0])}" if tried else "running the graph")
+                yield (sample := Sample(guess, Scale.POSITIVE))
+                templates |= sample.drawn
+                tried.add(tuple(map(guess.fill, templates.values())))
 
     def _keep(self, sample: Sample, old_values: list[Array], new_values: list[Array]) -> None:
         self.samples.append(sample)
@@ -196,23 +180,27 @@ class Trial:
         if self.old:
             self.old.keep(old_values)
 
-    def _no_input(self, failures: list[tuple[Sample, RunError]]) -> CheckError:
-        sample, error = failures[0]
-        with suppress(RunError):
-            if not sample.drawn or (self.old and self.old.run(sample)):
-                return error  # the inputs are not to blame
-        lines = [
-            self.bench.source(t).suggestion(sample.guess.fill(shape))
-            for t, shape in islice(sample.drawn.items(), 6)
-        ]
+    def _no_input(self, sample: Sample, error: RunError) -> CheckError:
+        if not sample.drawn or (self.old and not isinstance(_attempt(self.old, sample), RunError)):
+            return error  # the inputs are not to blame
+        drawn = islice(sample.drawn.items(), 6)
         return NoInputError(
             "the graph does not run on any generated input",
-            f"at {error.node}: {error.message}"
-            if error.node and error.node not in error.message
-            else error.message,
+            f"at {error.node}: {error.message}" if error.node and error.node not in error.message else error.message,
             "if the input is the cause, correct this and add it to the patch:",
-            *lines,
+            *(self.bench.source(tensor).suggestion(sample.guess.fill(template)) for tensor, template in drawn),
         )
+
+
+def _attempt(side: Side | None, sample: Sample) -> list[Array] | RunError:
+    try:
+        return side.run(sample) if side else []
+    except RunError as error:
+        return error
+
+
+def _refs(side: Side) -> set[Ref]:
+    return {tensor.ref for tensor in side.session.inputs()}
 
 
 def is_fetchable(tensor: Tensor) -> bool:

@@ -26,10 +26,14 @@ class Witnesses:
 
     @cached_property
     def _fed(self) -> set[Node]:
-        """The nodes whose values depend on an input."""
-        session = self._old.session
-        starts = [use.reader for tensor in session.inputs() for use in tensor.uses]
-        return set(walk.reach(starts, Node.readers)) & session.nodes.keys()
+        """The nodes whose values depend on those of an input."""
+
+        def readers(nodes: Iterable[Node]) -> list[Node]:
+            return [node for node in nodes if node in self._old.session.nodes and node.op not in ops.MEASURES]
+
+        inputs = self._trial.varying(self._old.session.inputs())
+        starts = readers(use.reader for tensor in inputs for use in tensor.uses)
+        return set(walk.reach(starts, lambda node: readers([*node.readers(), *_steered(node)])))
 
     def depends_on_inputs(self, old: Tensor) -> bool:
         return old.node in self._fed or old in self._old.session.copy.feeds
@@ -54,11 +58,7 @@ class Witnesses:
             pairs = filter(None, map(self._pair, self._behind([output], varies)))
             unknown = list(islice((pair for pair in pairs if pair.old not in self._old), most))
             if not unknown:
-                return [
-                    pair
-                    for old in self._behind([output], varies)
-                    if varies(old) and (pair := self._pair(old))
-                ]
+                return [pair for old in self._behind([output], varies) if varies(old) and (pair := self._pair(old))]
             self._old.fetch(pair.old for pair in unknown)
             most = min(4 * most, _MOST_AT_ONCE)
 
@@ -116,9 +116,7 @@ class Witnesses:
                 feeds = side.feeds(trial.samples[index]) | {
                     pair[which]: v for pair, v in zip(witnesses, values, strict=True)
                 }
-                return trial.bench.session(side.session.model, [output[which]], feeds).run(
-                    feeds, [output[which]]
-                )[0]
+                return trial.bench.session(side.session.model, [output[which]], feeds).run(feeds, [output[which]])[0]
 
             try:
                 old, new = run(self._old, 0), run(self._new, 1)
@@ -127,3 +125,8 @@ class Witnesses:
             olds.append(old)
             news.append(new)
         return olds, news
+
+
+def _steered(node: Node) -> list[Node]:
+    """The constants that a branch or loop brings to life."""
+    return list(node.followers) if node.graph.has_control_flow else []

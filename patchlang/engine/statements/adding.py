@@ -41,20 +41,14 @@ def add_before(statement: tree.AddBefore, scope: Scope) -> None:
     for match in each(statement.selector, scope, statement):
         use, name = input_of(match, statement.slot), _free_name(statement.name, match)
         match.scope.hole = old = use.reader.inputs[use.position]
-        scope.job.editor.rewire(
-            use, operand(statement.value, old, match.scope) if statement.value else old, name
-        )
+        scope.job.editor.rewire(use, operand(statement.value, old, match.scope) if statement.value else old, name)
 
 
 def _free_name(word: tree.Word, match: Match) -> str:
     with located(word.span):
         name = match.new_name(word)
         if (holder := match.node.graph.names.get(name)) and holder.live:
-            hint = (
-                f"to name one for each match, write `add node $n/{name} … all $n @ …`"
-                if holder.is_new
-                else None
-            )
+            hint = f"to name one for each match, write `add node $n/{name} … all $n @ …`" if holder.is_new else None
             raise MisfitError(f"there is already a node named {holder}", hint)
         return name
 

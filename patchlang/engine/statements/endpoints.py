@@ -61,9 +61,7 @@ def _make_input(editor: Editor, old: Tensor, name: str | None, dtype: DType, sha
             graph.set_attr(node, "shape", shape_attr)
         graph.rename({node: name or node.name})
         return node
-    new = drafts.build(
-        graph, "Placeholder", [], {"dtype": dtype} | ({} if shape is None else {"shape": shape_attr})
-    )
+    new = drafts.build(graph, "Placeholder", [], {"dtype": dtype} | ({} if shape is None else {"shape": shape_attr}))
     if old.port == 0 and not any(tensor.uses for tensor in node.outputs[1:]):
         editor.replace(node, {0: new}, name, controls=())
         return new.node
@@ -82,11 +80,7 @@ def _drop_unneeded(job: Job, unlisted: list[Node]) -> list[Node]:
 
 
 def _refuse_needed(job: Job, unlisted: list[Node]) -> None:
-    lacking = [
-        node
-        for node in _drop_unneeded(job, unlisted)
-        if not node.inputs or job.values.obstacle(node.inputs[0])
-    ]
+    lacking = [node for node in _drop_unneeded(job, unlisted) if not node.inputs or job.values.obstacle(node.inputs[0])]
     if lacking:
         raise MisfitError(
             f"the outputs still need {listing(lacking)}, which this list lacks",
@@ -125,7 +119,5 @@ def _in_main(tensor: Tensor) -> Tensor:
     if tensor.node.is_draft:
         raise MisfitError("a new node needs a name", "write NAME = …")
     if tensor.node.graph.name:
-        raise MisfitError(
-            f"{tensor} is inside a function", "only tensors of the main graph can be inputs or outputs"
-        )
+        raise MisfitError(f"{tensor} is inside a function", "only tensors of the main graph can be inputs or outputs")
     return names.output_of(*tensor)

@@ -41,10 +41,7 @@ def expect_count(statement: tree.ExpectCount, scope: Scope) -> None:
             search = selectors.Search(selector.pattern, selector.condition, scope, orphans=False)
             good = {match.node for match in search.matches}
             if bad := [match for match in matches if match.node not in good]:
-                notes = [
-                    f"{match.node}: {expressions.why_not(selector.condition, match.scope)}"
-                    for match in bad[:3]
-                ]
+                notes = [f"{match.node}: {expressions.why_not(selector.condition, match.scope)}" for match in bad[:3]]
                 message = f"this does not hold for {len(bad):,} of the {len(matches):,} matches"
                 raise MisfitError(message, *notes, span=selector.condition.span)
 
@@ -80,9 +77,7 @@ def expect_unchanged(statement: tree.ExpectUnchanged, scope: Scope) -> None:
     graph, refs = _with_drafts(scope.job, tensors)
     settings = statement.span, _reason(statement, scope), _tolerance(statement.tolerance, scope)
     scope.job.claims.append(
-        Unchanged(
-            *settings, graph, dict(scope.job.feeds), scope.file.start, tuple(refs), statement.if_comparable
-        )
+        Unchanged(*settings, graph, dict(scope.job.feeds), scope.file.start, tuple(refs), statement.if_comparable)
     )
 
 
@@ -92,9 +87,7 @@ def expect_equals(statement: tree.ExpectEquals, scope: Scope) -> None:
     with located(statement.value.span):
         value: Any = expressions.evaluate(statement.value, scope.at(scope.graph, tensor), as_input=True)
         if drafts.tensors_in(value):
-            graph, (ref, value) = _with_drafts(
-                scope.job, [tensor, _fetchable(drafts.operand(scope.graph, value))]
-            )
+            graph, (ref, value) = _with_drafts(scope.job, [tensor, _fetchable(drafts.operand(scope.graph, value))])
         else:
             graph, (ref,) = _with_drafts(scope.job, [tensor])
             value = to_array(value, tensor.dtype if tensor.dtype and tensor.dtype.kind == "float" else None)

@@ -57,18 +57,14 @@ def input_of(match: Match, slot: tree.Expr | None) -> Use:
             raise MisfitError(f"{node} has no input {label}", _inputs_note(node))
         if len(positions) > 1:
             raise MisfitError(
-                f"{label} could be input {listing(positions, 'or')} of {node}",
-                _inputs_note(node),
-                "give its position",
+                f"{label} could be input {listing(positions, 'or')} of {node}", _inputs_note(node), "give its position"
             )
         return Use(node, positions[0])
 
 
 def _at(node: Node, position: int) -> Use:
     if not -len(node.inputs) <= position < len(node.inputs):
-        message = (
-            f"{node} is {a(node.op)} with {counted(len(node.inputs), 'input')}, so it has no input {position}"
-        )
+        message = f"{node} is {a(node.op)} with {counted(len(node.inputs), 'input')}, so it has no input {position}"
         raise MisfitError(message, _inputs_note(node))
     return Use(node, position % len(node.inputs))
 
@@ -82,15 +78,11 @@ def _positions(node: Node, wanted: str | Tensor) -> set[int]:
 
     named = {position for arg, group in node.input_groups() if arg.name == wanted for position in group}
     direct = named | {position for position, tensor in enumerate(node.inputs) if is_wanted(tensor)}
-    return direct or {
-        p for p, tensor in enumerate(node.inputs) if any(map(is_wanted, tensor.identity_chain()))
-    }
+    return direct or {p for p, tensor in enumerate(node.inputs) if any(map(is_wanted, tensor.identity_chain()))}
 
 
 def _inputs_note(node: Node) -> str | None:
-    inputs = [
-        f"{position} ({node.input_name(position) or '?'} = {t})" for position, t in enumerate(node.inputs[:9])
-    ]
+    inputs = [f"{position} ({node.input_name(position) or '?'} = {t})" for position, t in enumerate(node.inputs[:9])]
     return f"its inputs are {listing(inputs, most=8)}" if inputs else None
 
 

@@ -34,9 +34,7 @@ def rewire_readers(statement: tree.RewireReaders, scope: Scope) -> None:
             raise MisfitError("this does not say whose input it is", "write `rewire input 0 of NODE to …`")
         old = expressions.tensor(statement.tensor, scope)
         if all(use.is_output for use in old.uses):
-            raise MisfitError(
-                f"no node reads {old}", "`replace` also changes an output" if old.uses else None
-            )
+            raise MisfitError(f"no node reads {old}", "`replace` also changes an output" if old.uses else None)
     new = operand(statement.value, old, scope.at(old.node.graph, old))
     if new != old and not scope.job.editor.redirect(old, place(new, Site.at(old)), outputs=False):
         raise MisfitError(f"every reader of {old} is needed for {new}, so none can be moved")
@@ -51,9 +49,7 @@ def replace(statement: tree.Replace, scope: Scope) -> None:
             value = expressions.evaluate(statement.value, match.scope, as_input=True)
             results = _results(match, value, isinstance(statement.value, tree.Name))
         if match.reading.port is not None and any(t.uses for t in old.outputs if t != match.tensor):
-            editor.redirect(
-                match.tensor, place(results[match.tensor.port], Site.at(match.tensor)), outputs=True
-            )
+            editor.redirect(match.tensor, place(results[match.tensor.port], Site.at(match.tensor)), outputs=True)
             continue
         unsaid = list(_unmentioned(match))
         is_discarded = editor.replace(old, results, controls=_controls(match, results))
@@ -79,9 +75,7 @@ def _results(match: Match, value: Any, is_plain_name: bool) -> dict[int, Tensor]
         is_several = drafts.tensors_in(value) and (len(outputs) > 1 or len(value) == 1)
         if is_several or (several_read and len(value) == len(outputs)):
             if len(value) > len(outputs):
-                raise MisfitError(
-                    f"{match.node} has {counted(len(outputs), 'output')}, but this list has {len(value)}"
-                )
+                raise MisfitError(f"{match.node} has {counted(len(outputs), 'output')}, but this list has {len(value)}")
             return {old.port: stand_in(item, old, scope) for old, item in zip(outputs, value, strict=False)}
     new = stand_in(value, match.tensor, scope)
     if several_read and new.port == 0 and (new.node.is_draft or new.node is match.node or is_plain_name):
@@ -107,9 +101,7 @@ def _controls(match: Match, results: dict[int, Tensor]) -> list[Node]:
     """The node's control inputs, and those of the inner nodes that go with it, where they have an effect."""
     controls = list(match.node.controls)
     if inner := [node for node, _ in match.reading.parts if node.controls and node is not match.node]:
-        kept = {t.node for t in results.values()} | {
-            t.node for n in pending(results.values()) for t in n.inputs
-        }
+        kept = {t.node for t in results.values()} | {t.node for n in pending(results.values()) for t in n.inputs}
         controls += [c for node in inner if node not in kept for c in node.controls if liveness.must_run(c)]
     return controls
 

@@ -90,9 +90,7 @@ def _set_constant(node: Node, value: Any, dtype: Any) -> None:
     """A constant's two attrs must agree, so each converts the other."""
     old = attrs.value_of(node, "value")
     settings = {"value": old if value is None else value, "dtype": dtype or attrs.value_of(node, "dtype")}
-    new = drafts.build(
-        node.graph, "Const", [], {key: item for key, item in settings.items() if item is not None}
-    ).node
+    new = drafts.build(node.graph, "Const", [], {key: item for key, item in settings.items() if item is not None}).node
     if not isinstance(old, np.ndarray) or not attrs.same_settings(new, node):
         node.graph.set_attr(node, "dtype", new.attr("dtype"))
         node.graph.set_attr(node, "value", new.attr("value"), new.weights)
@@ -148,9 +146,7 @@ def _unset(node: Node, key: str) -> bool:
     elif key == "control":
         _set_controls(node, [])
     elif key == "defaults":
-        for name in [
-            name for name, attr in node.proto.attr.items() if attrs.is_default(attr, specs.get(name))
-        ]:
+        for name in [name for name, attr in node.proto.attr.items() if attrs.is_default(attr, specs.get(name))]:
             graph.set_attr(node, name, None)
     elif key in node.proto.attr:
         spec = specs.get(key)
