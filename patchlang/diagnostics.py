@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -143,11 +144,14 @@ def printable(text: str) -> str:
 
 
 def did_you_mean(word: str, options: Iterable[str]) -> str | None:
-    spellings = {option.lower(): option for option in options}
+    spellings: defaultdict[str, list[str]] = defaultdict(list)
+    for option in dict.fromkeys(options):
+        spellings[option.lower()].append(option)
     wanted = word.lower()
     close = [key for key in spellings if key == wanted or key.endswith("/" + wanted)]
-    close = close or difflib.get_close_matches(wanted, spellings, n=3, cutoff=0.7)
-    return f"did you mean {listing([spellings[key] for key in close[:3]], 'or')}?" if close else None
+    close = close or difflib.get_close_matches(wanted, spellings, n=3, cutoff=0.65)
+    found = [option for key in close for option in spellings[key]][:3]
+    return f"did you mean {listing(found, 'or')}?" if found else None
 
 
 def listing(items: Sequence[object], conjunction: str = "and", most: int = 6) -> str:

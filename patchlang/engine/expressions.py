@@ -130,6 +130,8 @@ def _name(word: tree.Name, scope: Scope, as_input: bool) -> Any:
     if not word.quoted and word.text in dtypes.BY_NAME and not (as_input and names.find(word.text, scope, scope.graph)):
         return dtypes.BY_NAME[word.text]
     name = names.spelled(word, scope)
+    if name in names.FROM_PYTHON and not names.find(name, scope, scope.graph):
+        raise not_a_value(word)
     owner, _, key = name.rpartition(".")
     if owner and not word.quoted and not names.find(name, scope, scope.graph) and names.find(owner, scope, scope.graph):
         return _attribute(names.tensor_named(owner, scope).node, key, scope)

@@ -131,7 +131,7 @@ class Matcher:
             elif value == tensor:
                 yield so_far._replace(score=so_far.score + 1)
             else:
-                self._miss(so_far, pattern, slot, f"is {tensor}, but ${pattern.name} is {show(value)}")
+                self._miss(so_far, pattern, slot, f"is {tensor}, while ${pattern.name} is {show(value)}")
 
     def _op(self, pattern: tree.OpPattern, node: Node, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
         if node.op not in self.op_sets[pattern]:

@@ -110,5 +110,6 @@ def hints(name: str, scope: Scope, written: str = "") -> list[str]:
     if "::" in name and not any(g.name and glob(name.rpartition("::")[0]).fullmatch(g.name) for g in graphs):
         return [f"the graph calls {listing([graph.name for graph in graphs[1:]]) or 'no function'}"]
     nodes = [node for graph in graphs for node in graph.names.values() if node.live and node.op != ops.ARGUMENT]
-    hint = did_you_mean(name.replace("*", ""), [str(node) if "::" in name else node.name for node in nodes])
+    known = [str(node) if "::" in name else node.name for node in nodes]
+    hint = did_you_mean(name.replace("*", ""), known) or did_you_mean(name.rpartition("*")[2].strip("/"), known)
     return [*found, hint] if hint else found

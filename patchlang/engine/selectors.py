@@ -151,6 +151,7 @@ def each(selector: tree.Selector, scope: Scope, statement: tree.Statement) -> It
     if job.steps[-1].span is statement.span:
         job.steps[-1].matches = len(matches)
     for match in matches:
+        job.model.origin = Origin(statement.span, str(match.tensor))
         if match.is_destroyed:
             if count_of(selector, scope) == "any":
                 continue
@@ -159,7 +160,6 @@ def each(selector: tree.Selector, scope: Scope, statement: tree.Statement) -> It
                 "`any` skips such matches, and `repeat` round it finds what is left",
                 span=selector.pattern.span,
             )
-        job.model.origin = Origin(statement.span, str(match.tensor))
         if not match.node.live:  # an orphan, which goes again unless the edit gives it a reader
             place(match.tensor, Site.at(match.tensor))
             match.node.graph.maybe_unread.append(match.node)

@@ -62,7 +62,7 @@ class Copy:
         self._names: dict[Node, str] = {}
         self._wrapped: set[Node] = set()  # nodes that an IdentityN of the same name stands for
         self.feeds: dict[Tensor, str] = {}  # the placeholder for each tensor that must be fed
-        self.weights: list[Node] = []
+        self.weights: dict[Node, None] = {}
         self.changes: defaultdict[str, list[Node]] = defaultdict(list)  # where it departs from the model
         self.graph = GraphDef(versions=model.header.versions)
         self._cuts = {tensor: f"{_OWN}/cut_{index}" for index, tensor in enumerate(cuts)}
@@ -115,7 +115,7 @@ class Copy:
             elif node in transposed:
                 yield from self._channels_last(node)
             elif node.weights is not None and not (node.controls and node.graph.has_control_flow or self._in_function):
-                self.weights.append(node)
+                self.weights[node] = None
                 shape = shapes.from_proto(node.proto.attr["value"].tensor.tensor_shape)
                 yield _placeholder(self.name(node), Tensor(node).dtype, shape, self._controls(node))
             else:

@@ -69,9 +69,12 @@ class Session:
         for tensor in fetches:
             if tensor.port >= len(tensor.node.outputs) or (tensor.dtype and tensor.dtype.kind == "handle"):
                 raise RunError(f"{tensor} has no value that can be fetched")
-        distinct = list(dict.fromkeys(fetches))
-        values = self._tf.call("run", self._key, fed, [self.copy.locate(t) for t in distinct], []) if distinct else []
-        results = dict(zip(distinct, map(unpack, values), strict=True))
+        # TensorFlow does not give back what it was fed.
+        results = {t: feeds[t] for t in fetches if t in feeds and t in self.copy.feeds}
+        results |= {t: attrs.value_of(t.node, "value") for t in fetches if t.node in self.copy.weights}
+        if distinct := [tensor for tensor in dict.fromkeys(fetches) if tensor not in results]:
+            values = self._tf.call("run", self._key, fed, [self.copy.locate(t) for t in distinct], [])
+            results |= zip(distinct, map(unpack, values), strict=True)
         return [results[tensor] for tensor in fetches]
 
     def close(self) -> None:

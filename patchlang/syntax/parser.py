@@ -121,7 +121,7 @@ def _expectation(kinds: list[str], words: list[str]) -> str:
         return "`unchanged`, `that`, a count, or a tensor and `equals`"
     if "_" in words and "within" not in words:
         return "an expression" if "not" in words else "a name, a value or a pattern"
-    words = [word for word in words if word not in _OPERATORS | {".", "[", "(", "@", "|"}] or words
+    words = [word for word in words if word not in _OPERATORS | {".", "[", "(", "@", "|"}]
     choices = [
         _DESCRIPTIONS[kind] for kind in _DESCRIPTIONS if kind in kinds and (kind == "NAME" or "NAME" not in kinds)
     ]

@@ -188,7 +188,7 @@ class Check:
             fed = [
                 f"{tensor}: {arrays.type_text(value)}" for tensor, value in trial.new.feeds(trial.samples[0]).items()
             ]
-            kind = "generated sample" if trial.samples[0].drawn else "sample"
+            kind = "generated sample" if trial.varying(trial.samples[0].drawn) else "sample"
             self.notes.append(
                 f"ran {counted(len(trial.samples), kind)} of {listing(fed)}" if fed else "ran once: there are no inputs"
             )

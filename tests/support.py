@@ -1,0 +1,99 @@
+"""Builds graphs and judges them with TensorFlow's own Python API."""
+
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+import patchlang
+
+ROOT = Path(__file__).parents[1]
+v1 = tf.compat.v1
+
+
+def build(define, *, old_control_flow=False, shapes=False):
+    """The GraphDef of what `define` builds."""
+    if old_control_flow:
+        v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph:
+            define()
+    finally:
+        v1.enable_control_flow_v2()
+    return graph.as_graph_def(add_shapes=shapes)
+
+
+def freeze(model, *shape):
+    """A Keras model as a frozen graph with the input `x` and the output `Identity`."""
+    function = tf.function(lambda x: model(x, training=False)).get_concrete_function(tf.TensorSpec(shape))
+    return convert_variables_to_constants_v2(function).graph.as_graph_def()
+
+
+def placeholder(name="x", shape=(None, 4), dtype=tf.float32):
+    return v1.placeholder(dtype, shape, name=name)
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
+
+
+def patched(graph, text, **options):
+    return patchlang.apply(graph, text=text, **options).graph
+
+
+def verdicts(graph, text, **options):
+    return {verdict.name: verdict for verdict in patchlang.apply(graph, text=text, **options).report.outputs}
+
+
+def refusal(graph, text, exit_code, **options):
+    """The whole message of a patch that must fail."""
+    with pytest.raises(patchlang.PatchlangError) as caught:
+        patchlang.apply(graph, text=text, **options)
+    assert caught.value.exit_code == exit_code, str(caught.value)
+    return str(caught.value)
+
+
+@contextmanager
+def session(graph):
+    with tf.Graph().as_default() as imported:
+        tf.import_graph_def(graph, name="")
+    with v1.Session(graph=imported, config=v1.ConfigProto(allow_soft_placement=True)) as opened:
+        yield opened
+
+
+def run(graph, fetch, feeds=None, *, first=None, **named):
+    def tensor(name):
+        return name if ":" in name else f"{name}:0"
+
+    with session(graph) as opened:
+        if first:
+            opened.run(first)
+        return opened.run(tensor(fetch), {tensor(name): value for name, value in ((feeds or {}) | named).items()})
+
+
+def assert_close(found, expected, tolerance=1e-5):
+    assert np.shape(found) == np.shape(expected)
+    assert np.ptp(expected) > 0 or np.size(expected) == 1, "a flat tensor shows nothing"
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+def nodes(graph):
+    return {node.name: node for node in graph.node}
+
+
+def op_counts(graph):
+    """Functions included."""
+    return Counter(node.op for body in (graph.node, *(f.node_def for f in graph.library.function)) for node in body)
+
+
+def save(graph, path="model.pb"):
+    Path(path).write_bytes(str(graph).encode() if str(path).endswith("txt") else graph.SerializeToString())
+    return path
+
+
+def read(path):
+    return v1.GraphDef.FromString(Path(path).read_bytes())

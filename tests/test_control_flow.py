@@ -1,0 +1,135 @@
+"""Every edit, inside functions and inside TF1 loops and conds."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import assert_close, build, nodes, noise, op_counts, patched, placeholder, refusal, run, save
+
+X = noise(3, 4)
+
+
+def step(x):
+    return tf.subtract(tf.tanh(x, name="act"), 0.25, name="shift")
+
+
+def loop(x):
+    return tf.while_loop(lambda i, _: i < 3, lambda i, x: (i + 1, step(x)), (0, x))[1]
+
+
+def cond(x):
+    return tf.cond(tf.reduce_sum(x) > 0, lambda: step(x), lambda: x * 3)
+
+
+def nested(x):
+    return tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, cond(x) + 0.5), (0, x))[1]
+
+
+def loop_in_cond(x):
+    return tf.cond(tf.reduce_sum(x) > 0, lambda: loop(x), lambda: x * 3)
+
+
+def call(x):
+    return tf.function(lambda x: tf.function(step)(x) * 2)(x)
+
+
+def expected(kind, step, x):
+    def branch(x, taken=step):
+        return taken(x) if x.sum() > 0 else x * 3
+
+    return {
+        loop: lambda: step(step(step(x))),
+        cond: lambda: branch(x),
+        nested: lambda: branch(branch(x) + 0.5) + 0.5,
+        loop_in_cond: lambda: branch(x, lambda x: step(step(step(x)))),
+        call: lambda: step(x) * 2,
+    }[kind]()
+
+
+KINDS = [(kind, old) for kind in (loop, cond, nested, loop_in_cond) for old in (True, False)] + [(call, False)]
+EDITS = {
+    "replace Tanh($x) with Mul(Sin($x), 2)": lambda x: 2 * np.sin(x) - 0.25,
+    "replace Tanh() with Mul(_, Sqrt(4.0))": lambda x: 2 * np.tanh(x) - 0.25,
+    "replace Sub() with Mul(OnesLike(_), [1, 2, 3, 4])": lambda x: np.ones_like(x) * [1, 2, 3, 4],
+    "add node more = AddV2(_, 1) after Tanh()": lambda x: np.tanh(x) + 0.75,
+    "add node less = Sub(_, 1) before Tanh()": lambda x: np.tanh(x - 1) - 0.25,
+    "rewire input 1 of Sub() to value(_) * 4": lambda x: np.tanh(x) - 1,
+    "replace Const(value=0.25) with 2": lambda x: np.tanh(x) - 2,
+    "set value = 2 on Const(value=0.25)": lambda x: np.tanh(x) - 2,
+    "bypass Tanh()": lambda x: x - 0.25,
+    "bypass Sub()": np.tanh,
+    "set op = Erf on Tanh(); set op = Sin on Erf()": lambda x: np.sin(x) - 0.25,
+    "rename Tanh() to other; unset control on all *": lambda x: np.tanh(x) - 0.25,
+    "collapse Sub(Tanh()) into both = Cos(_[0])": np.cos,
+    "bypass any Identity(); prune; sort nodes": lambda x: np.tanh(x) - 0.25,
+    "for $t @ Tanh($x) { add node $t/n = Neg($t); replace $t with $t/n }": (
+        lambda x: -np.tanh(x) - 0.25
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=KINDS, ids=lambda param: f"{param[0].__name__}-tf{2 - param[1]}")
+def model(request):
+    kind, old = request.param
+    return kind, build(lambda: tf.identity(kind(placeholder()), name="y"), old_control_flow=old)
+
+
+@pytest.mark.parametrize("patch", EDITS)
+def test_edit(model, patch):
+    kind, graph = model
+    graph = patched(graph, patch)
+    for x in (abs(X), -abs(X)):
+        assert_close(run(graph, "y", x=x), expected(kind, EDITS[patch], x))
+
+
+def test_a_change_inside_is_caught_and_blamed(model):
+    message = refusal(model[1], "rename Tanh() to t\nset op = Sin on t\nexpect unchanged", 3)
+    assert "the cause is <text>:2:1" in message
+
+
+def test_an_outer_tensor_enters_a_tf1_loop():
+    graph = build(lambda: tf.identity(loop(placeholder()), name="y"), old_control_flow=True)
+    graph = patched(graph, "replace Tanh($t) with Mul($t, x)")
+    assert_close(run(graph, "y", x=X), expected(loop, lambda t: t * X - 0.25, X))
+
+
+@pytest.mark.parametrize("old", [True, False])
+def test_a_loop_that_loses_its_reader_goes(old):
+    graph = build(lambda: tf.identity(loop(placeholder()), name="y"), old_control_flow=old)
+    assert set(op_counts(patched(graph, "outputs y; rewire input 0 of y to x"))) == {"Placeholder", "Identity"}
+
+
+def test_names_reach_into_functions_but_expressions_do_not_cross():
+    graph = build(lambda: tf.identity(loop(placeholder("image")), name="y"))
+    assert op_counts(patched(graph, "set op = Sin on *while_body*::act"))["Sin"] == 1
+    assert op_counts(patched(graph, "set op = Sin on act"))["Sin"] == 1
+    assert "cannot be used in" in refusal(graph, "replace Tanh() with Mul(_, image)", 1)
+
+
+def test_value_sees_constants_passed_to_a_function():
+    def define():
+        tf.identity(tf.function(lambda x, w: x * tf.sqrt(w))(placeholder(), tf.constant([1.0, 4, 9, 16])), name="y")
+
+    graph = patched(build(define), "replace Sqrt() with value(_); expect unchanged")
+    assert op_counts(graph)["Sqrt"] == 0
+    assert_close(run(graph, "y", x=X), X * [1, 2, 3, 4])
+
+
+def test_an_assert_is_removed_from_a_function():
+    @tf.function
+    def guarded(x):
+        tf.raw_ops.Assert(condition=tf.reduce_all(x > -1000), data=[x])
+        return x * 2
+
+    graph = patched(build(lambda: tf.identity(guarded(placeholder()), name="y")), "remove all Assert()")
+    assert not {"Assert", "Greater"} & set(op_counts(graph))
+    assert_close(run(graph, "y", x=X * 1e4), X * 2e4)
+
+
+@pytest.mark.parametrize("old", [True, False])
+def test_merged_graphs_keep_their_loops_apart(old):
+    graph = build(lambda: tf.identity(loop(placeholder()), name="y"), old_control_flow=old)
+    save(patched(graph, "set op = Sin on Tanh()"), "other.pb")
+    merged = patched(graph, 'import graph "other.pb" as pre; replace x with pre/y')
+    first = expected(loop, lambda x: np.sin(x) - 0.25, X)
+    assert_close(run(merged, "y", {"pre/x": X}), expected(loop, lambda x: np.tanh(x) - 0.25, first))
+    assert "x" not in nodes(merged)

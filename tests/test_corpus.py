@@ -1,0 +1,50 @@
+"""Real models. PATCHLANG_CORPUS names a folder of them, with a MANIFEST.tsv."""
+
+import csv
+import os
+from pathlib import Path
+
+import pytest
+from google.protobuf import text_format
+from support import assert_close, noise, patched, read, refusal, run, v1, verdicts
+
+CORPUS = Path(os.environ.get("PATCHLANG_CORPUS", "")).absolute()
+if not (CORPUS / "MANIFEST.tsv").exists():
+    pytest.skip("PATCHLANG_CORPUS is not set", allow_module_level=True)
+
+ROWS = list(csv.DictReader((CORPUS / "MANIFEST.tsv").read_text().splitlines(), delimiter="\t"))
+GRAPHS = [row["path"] for row in ROWS if row["kind"].startswith("graphdef")]
+NOT_FROZEN = ("MNIST.pb", "regression_unfrozen.pb", "lenet_batch_2.pbtxt")
+FROZEN = [r["path"] for r in ROWS if r["path"] in GRAPHS and not r["runs"].startswith("no") and not r["path"].endswith(NOT_FROZEN)]
+
+
+def load(path):
+    return text_format.Parse(path.read_text(), v1.GraphDef()) if path.suffix == ".pbtxt" else read(path)
+
+
+def test_one_statement_makes_the_hand_edited_graph():
+    folder = CORPUS / "tfgraphcliper"
+    graph = patched(folder / "test.pb", "add node concat = ConcatV2([Relu6, Placeholder], axis=-1) after Relu6")
+    image = noise(1, 256, 256, 3)
+    assert_close(run(graph, "concat", Placeholder=image), run(read(folder / "test_cliped.pb"), "concat", Placeholder=image), 0)
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_inspects_and_converts_without_loss(name, cli):
+    assert cli("inspect", CORPUS / name, "--nodes")[0] == 0
+    assert cli("convert", CORPUS / name, "text.pbtxt")[0] == cli("convert", "text.pbtxt", "binary.pb")[0] == 0
+    assert load(Path("text.pbtxt")) == load(Path("binary.pb")) == load(CORPUS / name)
+
+
+@pytest.mark.parametrize("name", [row["path"] for row in ROWS if row["kind"] == "not-a-graph"])
+def test_other_files_are_named_for_what_they_are(name, cli):
+    code, _, err = cli("inspect", CORPUS / name)
+    assert code == 2 and "seems to be" in err
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_unchanged_passes_without_a_feed_and_fails_on_a_change(name):
+    assert {verdict.status for verdict in verdicts(CORPUS / name, "sort nodes; expect unchanged").values()} == {"unchanged"}
+    selector = "ConcatV2()" if "demo" in name or "lstmblock" in name else "Conv2D|MatMul|Dequantize()"
+    patch = f"let $all = find all {selector} where dtype(_) == float32; let $n = $all[0]; add node fault = Mul(_, 1.5) after $n; expect unchanged"
+    assert "has changed" in refusal(CORPUS / name, patch, 3)
