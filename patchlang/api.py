@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +50,19 @@ class Result:
         return iter((self.graph, self.report))
 
 
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """The collector would walk a large graph again and again, and find nothing to free."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_gc()
 def apply(
     model: ModelLike,
     patch: PatchLike | Sequence[PatchLike] = (),
@@ -101,7 +116,13 @@ def apply(
     notes = check.notes if verify else [*check.notes, "the automatic check was skipped"]
     sizes = file.snapshot.size, written.size
     report = Report(
-        file.name, sizes, job.steps, check.verdicts, list(dict.fromkeys(expectations)), notes, path and str(path)
+        file.name,
+        sizes,
+        job.steps,
+        check.verdicts,
+        list(dict.fromkeys(expectations)),
+        notes,
+        str(path) if path else None,
     )
     return Result(report, written)
 

@@ -17,7 +17,9 @@ def dense(x, width=6, scale=1.0, name="dense"):
 
 
 def ending_in(tail, scale=1.0):
-    return build(lambda: tf.identity(tail(dense(tf.nn.relu(dense(placeholder(), name="first")), scale=scale)), name="y"))
+    return build(
+        lambda: tf.identity(tail(dense(tf.nn.relu(dense(placeholder(), name="first")), scale=scale)), name="y")
+    )
 
 
 def test_each_output_gets_a_verdict():
@@ -47,7 +49,9 @@ def test_unknown_dimensions_differ_and_are_above_one():
 @pytest.mark.parametrize(
     "define",
     [
-        lambda: dense(tf.reshape(tf.nn.conv2d(placeholder(shape=None), noise(3, 3, 5, 2), 1, "SAME"), [-1, 28 * 28 * 2])),
+        lambda: dense(
+            tf.reshape(tf.nn.conv2d(placeholder(shape=None), noise(3, 3, 5, 2), 1, "SAME"), [-1, 28 * 28 * 2])
+        ),
         lambda: dense(tf.ensure_shape(tf.reverse(placeholder(shape=[None, None]), [1]), [None, 37])),
         lambda: tf.gather(noise(7, 4), placeholder(shape=[None, 9], dtype=tf.int32)),
         lambda: tf.gather(noise(7, 4), tf.cast(placeholder(), tf.int32)),
@@ -55,14 +59,16 @@ def test_unknown_dimensions_differ_and_are_above_one():
         lambda: tf.cast(tf.io.decode_jpeg(placeholder(shape=[], dtype=tf.string)), tf.float32),
         lambda: tf.cast(tf.io.decode_png(placeholder(shape=None, dtype=tf.string)), tf.float32),
         lambda: tf.audio.decode_wav(placeholder(shape=[], dtype=tf.string))[0],
-        lambda: tf.io.parse_example(placeholder(shape=[None], dtype=tf.string), {"a": tf.io.FixedLenFeature([5], tf.float32)})["a"],
+        lambda: tf.io.parse_example(
+            placeholder(shape=[None], dtype=tf.string), {"a": tf.io.FixedLenFeature([5], tf.float32)}
+        )["a"],
         lambda: tf.math.log(placeholder()),
         lambda: v1.nn.dropout(placeholder(), rate=placeholder("p", None)),
         lambda: v1.nn.dropout(placeholder(), keep_prob=placeholder("p", [])),
         lambda: tf.cond(placeholder("flag", None, tf.bool), lambda: tf.zeros([2, 4]), lambda: placeholder_in_main()),
         lambda: placeholder() * v1.placeholder_with_default(2.0, [], "gain"),
     ],
-)  # fmt: skip
+)
 def test_inputs_are_found_without_a_feed(define):
     graph = build(lambda: tf.negative(tf.raw_ops.Mul(x=define(), y=0.5, name="half"), name="y"))
     assert verdicts(graph, "outputs y; expect unchanged")["y"].status == "unchanged"
@@ -111,7 +117,9 @@ def test_an_edit_after_the_last_tensor_that_varies():
 def test_a_constant_output_with_nothing_before_it_fails():
     graph = build(lambda: tf.raw_ops.Mul(x=placeholder(), y=0.0, name="y"))
     assert "shows nothing" in refusal(graph, "expect unchanged", 3)
-    assert "shows nothing" in str(patchlang.apply(graph, text="add node z after x; expect unchanged if comparable").report)
+    assert "shows nothing" in str(
+        patchlang.apply(graph, text="add node z after x; expect unchanged if comparable").report
+    )
 
 
 def test_a_random_output_is_named_as_such():
@@ -122,7 +130,9 @@ def test_a_random_output_is_named_as_such():
 
 
 def test_a_stateful_output_is_named_as_such():
-    graph = build(lambda: tf.multiply(placeholder(), v1.assign_add(v1.Variable(1.0, use_resource=False), 1.0), name="y"))
+    graph = build(
+        lambda: tf.multiply(placeholder(), v1.assign_add(v1.Variable(1.0, use_resource=False), 1.0), name="y")
+    )
     assert "AssignAdd" in verdicts(graph, "outputs y; expect unchanged")["y"].notes[0]
 
 

@@ -75,7 +75,9 @@ def test_feed_replaces_generated_inputs(cli):
 
 def test_run(cli, net):
     np.save("image.npy", IMAGE)
-    code, out, _ = cli("run", "model.pb", "--feed=image=image.npy", "--fetch=pool", "--fetch=probs", "-o=out.npz", "--repeat=3")
+    code, out, _ = cli(
+        "run", "model.pb", "--feed=image=image.npy", "--fetch=pool", "--fetch=probs", "-o=out.npz", "--repeat=3"
+    )
     assert code == 0 and "3 runs" in out
     for name in ("pool", "probs"):
         assert_close(np.load("out.npz")[name], run(net, name, image=IMAGE, keep_prob=1.0))

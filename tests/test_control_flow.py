@@ -61,9 +61,7 @@ EDITS = {
     "rename Tanh() to other; unset control on all *": lambda x: np.tanh(x) - 0.25,
     "collapse Sub(Tanh()) into both = Cos(_[0])": np.cos,
     "bypass any Identity(); prune; sort nodes": lambda x: np.tanh(x) - 0.25,
-    "for $t @ Tanh($x) { add node $t/n = Neg($t); replace $t with $t/n }": (
-        lambda x: -np.tanh(x) - 0.25
-    ),
+    "for $t @ Tanh($x) { add node $t/n = Neg($t); replace $t with $t/n }": (lambda x: -np.tanh(x) - 0.25),
 }
 
 

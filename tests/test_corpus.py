@@ -15,7 +15,11 @@ if not (CORPUS / "MANIFEST.tsv").exists():
 ROWS = list(csv.DictReader((CORPUS / "MANIFEST.tsv").read_text().splitlines(), delimiter="\t"))
 GRAPHS = [row["path"] for row in ROWS if row["kind"].startswith("graphdef")]
 NOT_FROZEN = ("MNIST.pb", "regression_unfrozen.pb", "lenet_batch_2.pbtxt")
-FROZEN = [r["path"] for r in ROWS if r["path"] in GRAPHS and not r["runs"].startswith("no") and not r["path"].endswith(NOT_FROZEN)]
+FROZEN = [
+    r["path"]
+    for r in ROWS
+    if r["path"] in GRAPHS and not r["runs"].startswith("no") and not r["path"].endswith(NOT_FROZEN)
+]
 
 
 def load(path):
@@ -26,7 +30,9 @@ def test_one_statement_makes_the_hand_edited_graph():
     folder = CORPUS / "tfgraphcliper"
     graph = patched(folder / "test.pb", "add node concat = ConcatV2([Relu6, Placeholder], axis=-1) after Relu6")
     image = noise(1, 256, 256, 3)
-    assert_close(run(graph, "concat", Placeholder=image), run(read(folder / "test_cliped.pb"), "concat", Placeholder=image), 0)
+    assert_close(
+        run(graph, "concat", Placeholder=image), run(read(folder / "test_cliped.pb"), "concat", Placeholder=image), 0
+    )
 
 
 @pytest.mark.parametrize("name", GRAPHS)
@@ -44,7 +50,14 @@ def test_other_files_are_named_for_what_they_are(name, cli):
 
 @pytest.mark.parametrize("name", FROZEN)
 def test_unchanged_passes_without_a_feed_and_fails_on_a_change(name):
-    assert {verdict.status for verdict in verdicts(CORPUS / name, "sort nodes; expect unchanged").values()} == {"unchanged"}
+    assert {verdict.status for verdict in verdicts(CORPUS / name, "sort nodes; expect unchanged").values()} == {
+        "unchanged"
+    }
     selector = "ConcatV2()" if "demo" in name or "lstmblock" in name else "Conv2D|MatMul|Dequantize()"
-    patch = f"let $all = find all {selector} where dtype(_) == float32; let $n = $all[0]; add node fault = Mul(_, 1.5) after $n; expect unchanged"
+    patch = f"""
+        let $all = find all {selector} where dtype(_) == float32
+        let $first = $all[0]
+        add node fault = Mul(_, 1.5) after $first
+        expect unchanged
+    """
     assert "has changed" in refusal(CORPUS / name, patch, 3)

@@ -64,7 +64,14 @@ def test_words_that_are_keywords_or_dtypes_can_name_nodes():
             x = tf.negative(x, name=name)
 
     patch = "rewire input 0 of output to add; add node node = Neg(double) after to; bypass `123`; rename `all` to of"
-    assert [node.name for node in patched(build(define), patch).node] == ["input", "add", "output", "double", "node", "of"]
+    assert [node.name for node in patched(build(define), patch).node] == [
+        "input",
+        "add",
+        "output",
+        "double",
+        "node",
+        "of",
+    ]
 
 
 def test_a_thousand_values_need_no_session(monkeypatch):

@@ -97,7 +97,7 @@ def test_counting(zoo, claim, holds):
 
 
 def test_variables_stand_for_names_counts_and_values(zoo):
-    patch = "param $k = 0.5; let $scope = \"head\"; let $n = 1; rename $n $scope/* @ Mul(_, $k) to halved"
+    patch = 'param $k = 0.5; let $scope = "head"; let $n = 1; rename $n $scope/* @ Mul(_, $k) to halved'
     assert "halved" in nodes(patched(zoo, patch))
 
 

@@ -76,7 +76,9 @@ def test_edit_computes(chain, patch, output, expected):
 
 
 def test_new_nodes_have_only_type_attrs_and_names_under_their_owner(chain):
-    new = nodes(patched(chain, "add node joined = ConcatV2([a, x], axis=-1); add node m = MatMul(a, a, transpose_b=true)"))
+    new = nodes(
+        patched(chain, "add node joined = ConcatV2([a, x], axis=-1); add node m = MatMul(a, a, transpose_b=true)")
+    )
     assert list(new["joined"].input) == ["a", "x", "joined/axis"]
     assert set(new["joined"].attr) == {"T", "N", "Tidx"}
     assert set(new["m"].attr) == {"T", "transpose_b"}
@@ -158,7 +160,9 @@ def test_like_copies_attrs_and_keywords_override(net):
 
 def test_a_kernel_and_its_bias_are_swapped_in_two_steps(net):
     np.savez("head.npz", w=noise(8, 3).astype(np.float64), b=noise(3))
-    graph = patched(net, 'set value = load("head.npz", "w") on dense/kernel; replace dense/bias with load("head.npz", "b")')
+    graph = patched(
+        net, 'set value = load("head.npz", "w") on dense/kernel; replace dense/bias with load("head.npz", "b")'
+    )
     assert_close(run(graph, "logits", IMAGES), run(net, "pool", IMAGES) @ noise(8, 3) + noise(3))
 
 
@@ -201,7 +205,9 @@ def test_use_passes_parameters_and_shares_definitions(chain, tmp_path):
     (tmp_path / "lib/scale.gpatch").write_text(
         'param $node\nparam $by = load("w.npy")\ndef scaled($t) = Mul($t, $by)\nreplace $node with scaled(_)'
     )
-    graph = patched(chain, 'param $k = 1; use "./lib/scale.gpatch"(node="a"); replace y with scaled(Mul(_, $k))', params={"k": 2})
+    graph = patched(
+        chain, 'param $k = 1; use "./lib/scale.gpatch"(node="a"); replace y with scaled(Mul(_, $k))', params={"k": 2}
+    )
     assert_close(run(graph, "y", x=X), 10 * (10 * TANH - X))
 
 

@@ -41,7 +41,12 @@ def test_an_identity_that_anchors_a_branch_stays():
 
 @pytest.mark.parametrize(
     ("patch", "location"),
-    [("rename a to b", [b"loc:@b"]), ("bypass a", []), ("replace a with Sin(x)", [b"loc:@a"]), ("inputs a", [b"loc:@a"])],
+    [
+        ("rename a to b", [b"loc:@b"]),
+        ("bypass a", []),
+        ("replace a with Sin(x)", [b"loc:@a"]),
+        ("inputs a", [b"loc:@a"]),
+    ],
 )
 def test_colocation_follows_or_is_dropped(patch, location):
     def define():
@@ -151,7 +156,9 @@ def test_inspect_tells_of_frozen_dropout(cli, style):
 
 
 def test_a_graph_that_does_not_import_can_be_mended():
-    graph = build(lambda: tf.multiply(tf.identity(tf.constant(noise(4), name="w"), name="use"), placeholder(), name="y"))
+    graph = build(
+        lambda: tf.multiply(tf.identity(tf.constant(noise(4), name="w"), name="use"), placeholder(), name="y")
+    )
     nodes(graph)["use"].op = "AssignSub"
     nodes(graph)["use"].input.append("w")
     result = patchlang.apply(graph, text="bypass use")
@@ -164,13 +171,17 @@ def test_a_shared_constant_stays_right_for_its_other_reader():
         x, w = placeholder(), tf.constant(noise(4, 4))
         tf.subtract(tf.matmul(x, w, name="a") * 3, tf.matmul(x, w, name="b"), name="y")
 
-    graph = patched(build(define), "replace Mul(MatMul($x, $w), $k) with MatMul($x, value($w) * value($k)); expect unchanged")
+    graph = patched(
+        build(define), "replace Mul(MatMul($x, $w), $k) with MatMul($x, value($w) * value($k)); expect unchanged"
+    )
     assert_close(run(graph, "y", x=X), 2 * X @ noise(4, 4))
 
 
 def test_an_attr_is_dropped_only_at_its_default():
     def resize(centred):
-        return build(lambda: v1.image.resize_bilinear(placeholder(shape=[1, 2, 2, 1]), [4, 4], half_pixel_centers=centred))
+        return build(
+            lambda: v1.image.resize_bilinear(placeholder(shape=[1, 2, 2, 1]), [4, 4], half_pixel_centers=centred)
+        )
 
     patch = "unset half_pixel_centers on all ResizeBilinear()"
     assert "half_pixel_centers" not in str(patched(resize(False), patch))

@@ -43,15 +43,37 @@ def test_a_func_attr_cannot_name_an_unsafe_op(net):
 
 
 def test_the_safe_ops_exist_and_none_is_known_to_reach_outside():
-    listed = [op for line in (ROOT / "patchlang/runtime/safe_ops.txt").read_text().splitlines() for op in line.split("#")[0].split()]
+    listed = [
+        op
+        for line in (ROOT / "patchlang/runtime/safe_ops.txt").read_text().splitlines()
+        for op in line.split("#")[0].split()
+    ]
     with TensorFlow() as runtime:
         assert len(set(listed) - set(runtime.ops)) < 10  # a few are in some versions only
-    risky = ("ReadFile", "WriteFile", "MatchingFiles", "TextFile", "Save", "Restore", "PyFunc", "Debug", "Print", "Rpc", "Send", "Recv", "Reader", "Dataset", "Writer")
+    risky = (
+        "ReadFile",
+        "WriteFile",
+        "MatchingFiles",
+        "TextFile",
+        "Save",
+        "Restore",
+        "PyFunc",
+        "Debug",
+        "Print",
+        "Rpc",
+        "Send",
+        "Recv",
+        "Reader",
+        "Dataset",
+        "Writer",
+    )
     assert not [op for op in listed if any(word in op for word in risky)]
 
 
 def test_an_endless_loop_is_stopped():
-    graph = build(lambda: tf.identity(tf.while_loop(lambda x: tf.size(x) > 0, lambda x: [x + 1], [placeholder()])[0], "y"))
+    graph = build(
+        lambda: tf.identity(tf.while_loop(lambda x: tf.size(x) > 0, lambda x: [x + 1], [placeholder()])[0], "y")
+    )
     assert "did not finish in 1 s" in refusal(graph, "sort nodes", 3, timeout=1)
 
 

@@ -37,7 +37,7 @@ def execute(argv: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    gc.disable()  # it would walk a large graph again and again, and find nothing to free
+    gc.disable()  # the process ends before garbage could matter
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a file being written is cleared away
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

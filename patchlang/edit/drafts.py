@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,37 @@ def build(
     graph: Graph, op: str, positional: Sequence[Any], keywords: Mapping[str, Any] = {}, like: Node | None = None
 ) -> Tensor:
     """`keywords` name inputs or attrs. An input that is not a tensor becomes a constant."""
+    # A rule builds the same node for each match, on other tensors. So it is worked out and checked once.
+    given, blueprints = tensors_in(list(positional)), graph.model.blueprints
+    key = None if like or tensors_in(list(keywords.values())) else _key([op, *keywords.items(), list(positional)])
+    if key in blueprints:
+        blueprint, constants = blueprints[key]
+        others = iter(given)
+        return Tensor(_copy(blueprint, graph, [Tensor(_copy(c, graph)) if c else next(others) for c in constants]))
+    node = _build(graph, op, positional, keywords, like).node
+    constants = [None if tensor in given else tensor.node for tensor in node.inputs]
+    if key and not any(constant and constant.inputs for constant in constants):
+        blueprints[key] = _copy(node, graph), [constant and _copy(constant, graph) for constant in constants]
+    return Tensor(node)
+
+
+def _key(value: Any) -> Hashable:
+    """All that decides what is built from a value. None if that is too much to keep."""
+    if isinstance(value, Tensor):
+        return value.dtype and (Tensor, value.dtype)
+    if isinstance(value, list | tuple):
+        keys = tuple(map(_key, value)) if len(value) < 20 else (None,)
+        return None if None in keys else keys
+    return (type(value).__name__, repr(value)) if isinstance(value, int | float | str | np.generic | DType) else None
+
+
+def _copy(node: Node, graph: Graph, inputs: Sequence[Tensor] = ()) -> Node:
+    copy = Node(graph, copied(node.proto), inputs, node.weights)
+    copy.name, copy.types = node.name, node.output_types() if node.definition else None
+    return copy
+
+
+def _build(graph: Graph, op: str, positional: Sequence[Any], keywords: Mapping[str, Any], like: Node | None) -> Tensor:
     model = graph.model
     node = Node(graph, NodeDef(op=op, device=like.proto.device if like else ""))
     definition = signatures.require_op(model, op)
@@ -120,15 +151,18 @@ def _connect(
     node: Node, definition: OpDef, given: dict[str, Any], settings: Mapping[str, Any], like: Node | None
 ) -> None:
     groups = [(arg, given[arg.name] if is_list(arg) else [given[arg.name]]) for arg in definition.input_arg]
-    wanted: dict[str, DType | None] = {}
-    for key in dict.fromkeys(arg.type_attr for arg in definition.input_arg if arg.type_attr):
-        values = [value for arg, group in groups if arg.type_attr == key for value in group]
+
+    def wanted(arg: OpDef.ArgDef) -> DType | None:
+        if not (key := arg.type_attr):
+            return dtypes.from_enum(arg.type)
+        values = [value for other, group in groups if other.type_attr == key for value in group]
         inherited = attrs.value_of(like, key) if like and like.op == node.op else None
-        wanted[key] = settings.get(key) or _common_type(values, node.graph.model.attr_specs(node.op)[key], inherited)
+        return settings.get(key) or _common_type(values, node.graph.model.attr_specs(node.op)[key], inherited)
+
     connected = []
     for arg, group in groups:
-        dtype = wanted[arg.type_attr] if arg.type_attr else dtypes.from_enum(arg.type)
         try:
+            dtype = None if all(isinstance(value, Tensor) for value in group) else wanted(arg)
             tensors = [operand(node.graph, value, dtype, arg.name) for value in group]
         except MisfitError as error:
             raise MisfitError(f"{arg.name} of {node.op}: {error.message}", *error.notes) from None
@@ -162,7 +196,7 @@ def _common_type(values: list[Any], spec: OpDef.AttrDef, inherited: Any) -> DTyp
 
 def tensors_in(value: Any) -> list[Tensor]:
     if isinstance(value, list):
-        return [tensor for item in value for tensor in tensors_in(item)]
+        return [t for item in value for t in ([item] if isinstance(item, Tensor) else tensors_in(item))]
     return [value] if isinstance(value, Tensor) else []
 
 

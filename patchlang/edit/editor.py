@@ -38,8 +38,8 @@ class Editor:
         if [tensor for tensor, _ in outputs] != main.outputs:
             for result in list(main.results):
                 main.remove_result(result)
-            for tensor, result in outputs:
-                main.add_result(tensor, result.id if result else None)
+            for tensor, former in outputs:
+                main.add_result(tensor, former.id if former else None)
 
     def connect(self, use: Use, tensor: Tensor) -> None:
         """Point one input at a live tensor."""
@@ -88,9 +88,9 @@ class Editor:
         if all(tensor == (old, port) for port, tensor in results.items()):
             return False
         results = self._keeping_roles(old, dict(results), waits_for, name)
-        if name in (None, old.name) and set(old.controls) == set(waits_for):
-            if all(is_same(tensor, Tensor(old, port)) for port, tensor in results.items()):
-                return False
+        is_alike = name in (None, old.name) and set(old.controls) == set(waits_for)
+        if is_alike and all(is_same(tensor, Tensor(old, port)) for port, tensor in results.items()):
+            return False
         site = Site.at(Tensor(old, min(results)), name)
         needed = set[Node]().union(*(walk.needed_after(old, tensor.node) for tensor in results.values()))
         if old.op == ops.ARGUMENT or (old in needed and (old.op in ops.INPUTS or old.op in ops.STATE)):

@@ -28,7 +28,7 @@ _FORMS = {
 def show(value: Any, whole: bool = False) -> str:
     """A value as a patch would write it. A long list is cut short, unless it is wanted `whole`."""
     if isinstance(value, np.ndarray):
-        return show(value.tolist()) if value.size <= 8 and not value.dtype.kind == "f" else _show_array(value)
+        return show(value.tolist()) if value.size <= 8 and value.dtype.kind != "f" else _show_array(value)
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, str | bytes):
@@ -69,9 +69,8 @@ def to_attr(value: Any, key: str, spec: OpDef.AttrDef | None) -> AttrValue:
     if isinstance(value, AttrValue):
         attr = value
     else:
-        if isinstance(value, np.ndarray | np.generic) and (
-            spec is None and value.ndim < 2 or spec and "tensor" not in spec.type
-        ):
+        is_array = isinstance(value, np.ndarray | np.generic)
+        if is_array and ("tensor" not in spec.type if spec else value.ndim < 2):
             value = value.tolist()
         kind = spec.type if spec else _guess(value)
         if not kind.startswith("list("):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from ..diagnostics import MisfitError, counted, did_you_mean, listing
 from ..graph import attrs, dtypes, ops, walk
@@ -72,43 +72,42 @@ def carried_attrs(source: Node, op: str, overridden: Collection[str] = ()) -> li
     return [key for key in keys if key in specs or key.startswith("_")]
 
 
-def infer(node: Node, groups: Iterable[tuple[OpDef.ArgDef, Sequence[Tensor]]]) -> dict[str, AttrValue]:
+def infer(node: Node, groups: Sequence[tuple[OpDef.ArgDef, Sequence[Tensor]]]) -> dict[str, AttrValue]:
     """The type and length attrs that a node's inputs call for."""
     found: dict[str, AttrValue] = {}
     witnesses: dict[str, str] = {}
-
-    def claim(key: str, attr: AttrValue, witness: str) -> None:
+    for key, attr, witness in (claim for arg, tensors in groups for claim in _claims(node, arg, tensors)):
         if found.setdefault(key, attr) != attr:
             raise MisfitError(f"the inputs of {_subject(node)} must agree, but {witnesses[key]} and {witness}")
         witnesses.setdefault(key, witness)
-
-    for arg, tensors in groups:
-        types = [tensor.dtype for tensor in tensors]
-        if arg.number_attr:
-            claim(arg.number_attr, AttrValue(i=len(tensors)), f"{arg.name} has {counted(len(tensors), 'item')}")
-        if arg.type_list_attr and all(types):
-            listed = AttrValue.ListValue(type=[dtype.enum for dtype in types if dtype])
-            claim(arg.type_list_attr, AttrValue(list=listed), f"{arg.name} is {show(types)}")
-        for tensor, dtype in zip(tensors, types, strict=True):
-            if tensor.node.output_types() is not None and tensor.port >= len(tensor.node.outputs):
-                raise MisfitError(f"{tensor.node} has no output" + f" {tensor.port}" * bool(tensor.port))
-            if dtype and arg.type_attr:
-                claim(
-                    arg.type_attr,
-                    AttrValue(type=dtype.enum),
-                    f"{arg.name if tensor.node.is_draft else tensor} is {dtype}",
-                )
-            elif dtype and arg.type and (wanted := dtypes.from_enum(arg.type)) is not dtype:
-                raise MisfitError(f"{arg.name} of {_subject(node)} must be {wanted}, but {tensor} is {dtype}")
-    specs = node.graph.model.attr_specs(node.op)
     for key, attr in found.items():
         try:
-            check_attr(attr, specs[key])
+            check_attr(attr, node.graph.model.attr_specs(node.op)[key])
         except MisfitError as error:
-            raise MisfitError(
-                f"{_subject(node)} cannot take these inputs: {witnesses[key]}", *error.notes or [error.message]
-            ) from None
+            message = f"{_subject(node)} cannot take these inputs: {witnesses[key]}"
+            raise MisfitError(message, *error.notes or [error.message]) from None
     return found
+
+
+def _claims(node: Node, arg: OpDef.ArgDef, tensors: Sequence[Tensor]) -> Iterator[tuple[str, AttrValue, str]]:
+    """What one input of the op says about its attrs, and in which words."""
+    types = [tensor.dtype for tensor in tensors]
+    if arg.number_attr:
+        yield arg.number_attr, AttrValue(i=len(tensors)), f"{arg.name} has {counted(len(tensors), 'item')}"
+    if arg.type_list_attr and all(types):
+        listed = AttrValue.ListValue(type=[dtype.enum for dtype in types if dtype])
+        yield arg.type_list_attr, AttrValue(list=listed), f"{arg.name} is {show(types)}"
+    for tensor, dtype in zip(tensors, types, strict=True):
+        if tensor.node.output_types() is not None and tensor.port >= len(tensor.node.outputs):
+            raise MisfitError(f"{tensor.node} has no output" + f" {tensor.port}" * bool(tensor.port))
+        if dtype and arg.type_attr:
+            yield (
+                arg.type_attr,
+                AttrValue(type=dtype.enum),
+                f"{arg.name if tensor.node.is_draft else tensor} is {dtype}",
+            )
+        elif dtype and arg.type and (wanted := dtypes.from_enum(arg.type)) is not dtype:
+            raise MisfitError(f"{arg.name} of {_subject(node)} must be {wanted}, but {tensor} is {dtype}")
 
 
 def conflict(node: Node, key: str, inferred: AttrValue) -> MisfitError:
@@ -153,4 +152,4 @@ def check(node: Node, fixed: Collection[str] = ()) -> bool:
 
 
 def _subject(node: Node) -> str:
-    return node.op if node.is_draft else f"{node} ({node.op})"
+    return node.op if node.is_draft else node.described

@@ -73,11 +73,12 @@ class Functions:
         return any(use.is_output for use in self._tensor(tensor).uses)
 
     def readers(self, tensor: Any) -> int:
-        def passed_on(source: Tensor) -> list[Tensor]:
-            return [Tensor(use.reader) for use in source.uses if use.reader.is_plain_identity]
-
-        copies = walk.reach([self._tensor(tensor)], passed_on)
-        return sum(not use.reader.is_plain_identity for copy in copies for use in copy.uses)
+        source, counts = self._tensor(tensor), self._job.reader_counts
+        key = source, len(self._job.model.log)  # a shared constant is asked about once for each match
+        if key not in counts:
+            copies = walk.reach([source], lambda t: [Tensor(u.reader) for u in t.uses if u.reader.is_plain_identity])
+            counts[key] = sum(not use.reader.is_plain_identity for copy in copies for use in copy.uses)
+        return counts[key]
 
     def depends_on(self, tensor: Any, op: Any) -> bool:
         node = self._current(self._tensor(tensor)).node

@@ -51,6 +51,7 @@ class Job:
         self.steps: list[Step] = []
         self.claims: list[Claim] = []
         self.feeds: dict[Ref, Feed] = {}
+        self.reader_counts: dict[tuple[Tensor, int], int] = {}
         self.seeds = count()
         self.patches: dict[Path, list[tree.Statement]] = {}  # those that `use` has parsed
         # Demands that a later statement may still meet.

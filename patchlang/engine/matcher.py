@@ -137,11 +137,8 @@ class Matcher:
         if node.op not in self.op_sets[pattern]:
             if self.misses is not None and not (slot and node.is_plain_identity):
                 # Of two inputs that are both the wrong op, blame the one that reads the right things.
-                kin = sum(
-                    so_far.bindings.get(p.name) in node.inputs
-                    for p in pattern.positional
-                    if isinstance(p, tree.Binding) and isinstance(so_far.bindings.get(p.name), Tensor)
-                )
+                held = [so_far.bindings.get(p.name) for p in pattern.positional if isinstance(p, tree.Binding)]
+                kin = sum(isinstance(value, Tensor) and value in node.inputs for value in held)
                 wanted = a(" or ".join(name.text for name in pattern.ops))
                 found = "an argument" if node.op == ops.ARGUMENT else a(node.op)
                 complaint = f"is {found}, not {wanted}" if slot else f"not {wanted}"
@@ -178,7 +175,8 @@ class Matcher:
             elif len(stack) > len(arguments):
                 yield reading
             else:
-                stack.append(self._argument(node, *arguments[len(stack) - 1], reading))
+                part, key = arguments[len(stack) - 1]
+                stack.append(self._argument(node, part, key, reading))
 
     def _argument(self, node: Node, part: tree.Pattern, key: Any, so_far: Reading) -> Iterator[Reading]:
         if isinstance(part, tree.Anything):

@@ -41,9 +41,9 @@ def apply(symbol: str, left: Any, right: Any) -> Any:
         return _contains(right, left) == (symbol == "in")
     for value in (left, right):
         if isinstance(value, Tensor):
-            hint = f"{_AS_NODES[symbol]}(a, b) adds a node; " if symbol in _AS_NODES else ""
+            as_node = f"{_AS_NODES[symbol]}(a, b) adds a node; " if symbol in _AS_NODES else ""
             raise MisfitError(
-                f"{symbol} works on values, but {value} is a tensor", hint + "value() gives a constant's value"
+                f"{symbol} works on values, but {value} is a tensor", as_node + "value() gives a constant's value"
             )
     try:
         if symbol == "%" and isinstance(left, str):
@@ -64,7 +64,7 @@ def apply(symbol: str, left: Any, right: Any) -> Any:
 
 def negate(value: Any) -> Any:
     if isinstance(value, int | float | np.ndarray | np.generic) and np.asarray(value).dtype.kind not in "bO":
-        return -value
+        return operator.neg(value)  # type: ignore[arg-type]
     raise mismatch("what follows a minus must be a number", value)
 
 
@@ -94,8 +94,9 @@ def subscript(value: Any, indices: list[Any]) -> Any:
     if not isinstance(value, list | str | np.ndarray):
         raise mismatch("only a list, text or an array has items", value)
     keys = [key if isinstance(key, slice | list) or np.ndim(key) else whole(key, "an index") for key in indices]
+    index: Any = tuple(keys) if isinstance(value, np.ndarray) or len(keys) > 1 else keys[0]
     try:
-        item = value[tuple(keys) if isinstance(value, np.ndarray) or len(keys) > 1 else keys[0]]
+        item = value[index]
     except (IndexError, TypeError, ValueError) as error:
         raise MisfitError(f"cannot index {show(value)}: {error}") from None
     return plain(item) if isinstance(value, np.ndarray) else item

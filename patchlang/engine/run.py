@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from .statements import adding, collapsing, endpoints, expectations, rewriting, 
 MAX_ROUNDS = 1000  # or one for each node, if that is more
 
 _PASSES: dict[str, Callable[[Editor], None]] = {"prune": prune, "sort nodes": sort_nodes}
-_SILENT = (tree.Param, tree.Let, tree.Def, tree.Feed)
+_UNREPORTED = (tree.Param, tree.Let, tree.Def, tree.Feed, tree.ExpectUnchanged, tree.ExpectEquals)
 
 
 def new_scope(job: Job, arguments: Mapping[str, Any] = {}, users: tuple[Path, ...] = ()) -> Scope:
@@ -48,7 +47,7 @@ def run_patch(
         model.snapshot()  # for blame
         step.added, step.removed = (model.tally[event] - tally[event] for event in ("added", "removed"))
         step.edited = len(model.log) > logged
-        if isinstance(statement, _SILENT) or isinstance(statement, tree.ExpectUnchanged | tree.ExpectEquals):
+        if isinstance(statement, _UNREPORTED):
             job.steps.pop()
 
 
@@ -134,20 +133,23 @@ def _for(statement: tree.For, scope: Scope) -> None:
 def _repeat(statement: tree.Repeat, scope: Scope) -> None:
     model = scope.job.model
     nodes, start = sum(len(graph.names) for graph in model.graphs()), len(model.log)
-    for rounds in range(1, max(MAX_ROUNDS, nodes) + 1):
-        inner, last = replace(scope, variables=scope.variables.new_child()), None
-        for inside in statement.body:
-            logged = len(model.log)
-            _run(inside, inner)
-            last = inside if len(model.log) > logged else last
-        if last is None:
-            return
-        if len(model.log) - start > 100_000 + 50 * nodes:  # a graph that doubles would fill the memory first
-            break
-    assert last
-    raise MisfitError(
-        f"this does not settle: round {rounds:,} still changes the graph", f"the last change is by {last.span}"
-    )
+    rounds = 0
+    while last := _round(statement.body, scope.binding({})):
+        rounds += 1
+        # A graph that doubles would fill the memory long before the last round.
+        if rounds >= max(MAX_ROUNDS, nodes) or len(model.log) - start > 100_000 + 50 * nodes:
+            message = f"this does not settle: round {rounds:,} still changes the graph"
+            raise MisfitError(message, f"the last change is by {last.span}")
+
+
+def _round(body: Sequence[tree.Statement], scope: Scope) -> tree.Statement | None:
+    """Gives the last statement that changed anything."""
+    log, last = scope.job.model.log, None
+    for statement in body:
+        logged = len(log)
+        _run(statement, scope)
+        last = statement if len(log) > logged else last
+    return last
 
 
 _HANDLERS: dict[type[tree.Statement], Callable[[Any, Scope], None]] = {

@@ -70,7 +70,8 @@ class Search:
         matched = {match.node for match in self.matches}
         nearest: list[tuple[Node, Miss]] = []
         for node in [node for node in self._candidates if node not in matched][:_MOST_EXPLAINED]:
-            self._matcher.misses = misses = []
+            misses: list[Miss] = []
+            self._matcher.misses = misses
             self._match(node)
             if misses:
                 nearest.append((node, max(misses, key=lambda miss: miss.score)))

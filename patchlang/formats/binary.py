@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count
+from functools import cached_property
+from itertools import chain, count
 
 from google.protobuf.message import DecodeError
 
@@ -53,10 +54,13 @@ class BinaryGraph:
     def _snapshot(self, records: Iterable[Record]) -> Snapshot:
         return Snapshot({record.id: record for record in records}, GraphDef.FromString(self.header))
 
-    def chunks(self) -> Iterator[Chunk]:
-        for node in self.nodes:
-            yield from wire.nested(_NODE, node if isinstance(node, list) else [node])
-        yield self.header
+    def chunks(self) -> list[Chunk]:
+        return self._chunks
+
+    @cached_property
+    def _chunks(self) -> list[Chunk]:
+        nodes = (wire.nested(_NODE, node if isinstance(node, list) else [node]) for node in self.nodes)
+        return [*chain.from_iterable(nodes), self.header]
 
 
 def _decode_node(identity: int, node: memoryview | list[Chunk]) -> Record:

@@ -66,9 +66,9 @@ def read_model(model: ModelLike) -> GraphFile:
 
 
 def read_graph(path: Path) -> GraphFile:
-    if any(os.path.exists(path / f"saved_model.{suffix}") for suffix in ("pb", "pbtxt")):
-        raise InputError(f"{path} is not a GraphDef: it seems to be a SavedModel")
     with accessing(path):
+        if path.is_dir() and any(path.glob("saved_model.pb*")):
+            raise InputError(f"{path} is not a GraphDef: it seems to be a SavedModel")
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             if size > MAX_GRAPH_BYTES and (size > _MAX_TEXT_BYTES or not _is_text(file.peek())):

@@ -177,7 +177,7 @@ def _unescape(escaped: memoryview) -> bytes | None:
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         try:
-            content: bytes = codecs.escape_decode(escaped)[0]  # type: ignore[assignment]
+            content: bytes = codecs.escape_decode(escaped)[0]
         except (ValueError, Warning):
             return None
     return content

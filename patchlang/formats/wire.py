@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from google.protobuf.message import DecodeError
@@ -42,7 +43,12 @@ def fields(data: memoryview) -> Iterator[Field]:
 
 def nested(number: int, chunks: Sequence[Chunk]) -> list[Chunk]:
     """A field whose content is these chunks."""
-    return [_varint(number << 3 | _NESTED) + _varint(sum(map(len, chunks))), *chunks]
+    return [_opening(number, sum(map(len, chunks))), *chunks]
+
+
+@lru_cache(maxsize=4096)
+def _opening(number: int, size: int) -> bytes:
+    return _varint(number << 3 | _NESTED) + _varint(size)
 
 
 def cut(data: memoryview, path: Sequence[int]) -> tuple[list[Chunk], memoryview | None]:
@@ -58,6 +64,8 @@ def cut(data: memoryview, path: Sequence[int]) -> tuple[list[Chunk], memoryview 
 
 
 def _read_varint(data: memoryview, start: int) -> tuple[int, int]:
+    if start < len(data) and data[start] < 0x80:
+        return data[start], start + 1
     value = shift = 0
     for byte in data[start : start + 10]:
         value |= (byte & 0x7F) << shift

@@ -29,7 +29,8 @@ def numpy_type(dtype: DType) -> np.dtype[Any]:
     if dtype.storage not in np.sctypeDict:
         import ml_dtypes  # slow to import, and few models need it
 
-        return np.dtype(getattr(ml_dtypes, dtype.storage))
+        element: np.dtype[Any] = np.dtype(getattr(ml_dtypes, dtype.storage))
+        return element
     return np.dtype(dtype.storage)
 
 

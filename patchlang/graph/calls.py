@@ -18,7 +18,7 @@ def origins(tensor: Tensor) -> list[Tensor]:
         passed = [_passed(caller, position) for caller in node.graph.model.callers_of(node.graph)]
         return list(dict.fromkeys(filter(None, passed))) if all(passed) else []
     if node.op in ops.LOOPS:
-        return [passed] if (passed := _passed(node, port)) else []
+        return [kept] if (kept := _passed(node, port)) else []
     functions = node.graph.model.callees(node) if is_call(node) or node.op in ops.BRANCHES else []
     results = [function.outputs for function in functions]
     return [outputs[port] for outputs in results] if all(port < len(outputs) for outputs in results) else []

@@ -260,6 +260,8 @@ class Graph:
         self.names[name] = node
 
     def _own_proto(self, node: Node) -> NodeDef:
+        """The node's message, to change."""
+        node.types = None
         if node.record and node.record.proto is node.proto:
             node.proto = copied(node.proto)
         return node.proto
@@ -323,4 +325,6 @@ def in_order(nodes: Iterable[Node]) -> list[Node]:
 
 def file_order(graph: Graph) -> list[Node]:
     """Graph order, with each new node moved up before its first reader: a sorted graph stays sorted."""
-    return list(walk.postorder(graph.nodes(), lambda node: [p for p in walk.earlier(node) if p.is_new]))
+    nodes = graph.nodes()
+    readers = {reader for node in nodes if node.is_new for reader in (*node.readers(), *node.followers)}
+    return list(walk.postorder(nodes, lambda n: [p for p in walk.earlier(n) if p.is_new] if n in readers else ()))

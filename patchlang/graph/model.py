@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -37,6 +37,7 @@ class Model:
         self.log: list[Node] = []  # every change, for caches to catch up on
         self.tally: Counter[str] = Counter()  # of nodes added and removed
         self.analyses: dict[type, Any] = {}
+        self.blueprints: dict[Hashable, Any] = {}  # see edit/drafts.py
         self._registry = registry
         self._functions: dict[str, Function] = {}
         self._attr_specs: dict[str, dict[str, OpDef.AttrDef]] = {}

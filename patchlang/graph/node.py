@@ -82,6 +82,7 @@ class Node:
         "rank",
         "record",
         "removed",
+        "types",
         "uses",
         "weights",
     )
@@ -100,6 +101,7 @@ class Node:
         self.uses: dict[Use, None] = {}
         self.followers: dict[Node, None] = {}  # the nodes that have this one as a control input
         self.record: Record | None = None  # as last frozen
+        self.types: Sequence[DType | None] | None = None  # of its outputs, once asked for
         self.rank = 0.0  # its place in the file
         self.live = self.removed = self.is_new = False
         # What decides whether its shape annotations still hold: see runtime/shapes.py.
@@ -111,6 +113,10 @@ class Node:
         return f"{self.graph.name}::{name}" if self.graph.name else name
 
     __repr__ = __str__
+
+    @property
+    def described(self) -> str:
+        return f"{self} ({self.op})"
 
     @property
     def is_draft(self) -> bool:
@@ -148,12 +154,12 @@ class Node:
 
     def output_types(self) -> Sequence[DType | None] | None:
         """One entry for each output. None if the op is unknown."""
-        if self.op in self.graph.model.externs:
-            return [dtype for dtype, _ in self.graph.model.externs[self.op]]
-        definition = self.definition
-        if definition is None:
-            return None
-        return [dtype for arg in definition.output_arg for dtype in self.arg_types(arg)]
+        if self.types is None:
+            if self.op in self.graph.model.externs:
+                return [dtype for dtype, _ in self.graph.model.externs[self.op]]
+            if definition := self.definition:
+                self.types = [dtype for arg in definition.output_arg for dtype in self.arg_types(arg)]
+        return self.types
 
     def arg_types(self, arg: OpDef.ArgDef) -> list[DType | None]:
         """The type of each tensor that one input or output of the op's definition stands for."""

@@ -114,7 +114,11 @@ class Copy:
                 yield self._gather(node, [self._spell(tensor) for tensor in node.inputs[:1]])
             elif node in transposed:
                 yield from self._channels_last(node)
-            elif node.weights is not None and not (node.controls and node.graph.has_control_flow or self._in_function):
+            elif (
+                node.weights is not None
+                and not self._in_function
+                and not (node.controls and node.graph.has_control_flow)
+            ):
                 self.weights[node] = None
                 shape = shapes.from_proto(node.proto.attr["value"].tensor.tensor_shape)
                 yield _placeholder(self.name(node), Tensor(node).dtype, shape, self._controls(node))

@@ -23,6 +23,7 @@ from ..graph.shapes import Shape
 from .client import TensorFlow, grouped, pack_attrs
 from .process import RunError
 
+_CLAIMING = ops.BRANCHES | ops.LOOPS | {ops.ARGUMENT}  # they have other ways to claim a shape
 _keys = count()
 
 
@@ -175,6 +176,7 @@ def drop_stale_claims(inferred: Shapes) -> None:
     if not model.log:
         return
     nodes = [node for graph in model.graphs() for node in graph.names.values() if node.live]
+    nodes = [n for n in nodes if "_output_shapes" in n.proto.attr or n.op in _CLAIMING]
     claimants = [node for node in nodes if any(shape is not None for shape in claimed(node))]
     doubted = [node for node in claimants if inferred.is_unsettled(node)]
     inferred.fault(doubted)  # one request for all of them

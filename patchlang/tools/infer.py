@@ -91,7 +91,7 @@ def archive(outputs: Mapping[str, Array], path: Path) -> bytes:
             raise InputError(
                 f"{path} can hold one array, but there are {len(plain)}", "write an .npz file, or --fetch one"
             )
-        np.save(buffer, *plain.values())
+        np.save(buffer, next(iter(plain.values())))
     else:
         with zipfile.ZipFile(buffer, "w") as file:  # `np.savez` could not take an output named `file`
             for name, value in plain.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from ..diagnostics import CheckError, shortened
@@ -15,7 +15,7 @@ from .bench import Bench
 from .claims import Feed
 from .comparison import Comparison, Finding
 from .lineage import Pair
-from .trial import is_fetchable
+from .trial import Trial, is_fetchable
 
 _CHUNK = 32  # tensors to fetch at once
 
@@ -56,35 +56,34 @@ class Blame:
         return None
 
     def _first_divergence(self, comparison: Comparison, finding: Finding, culprit: Snapshot) -> tuple[Tensor, float]:
-        """It can only be at the first tensor that both graphs have, at or after an edited node."""
         trial = comparison.trial
         assert trial.old and finding.at
-        order = list(walk.postorder([finding.at.new.node], walk.earlier))
-        exposed: set[Node] = set()  # edited, or fed by an edit that no comparison has yet covered
-        sites = []
-        for node in [node for node in order if node in trial.new.session.nodes]:
-            if _origin(node, [culprit]) or any(producer in exposed for producer in walk.data_producers(node)):
-                tensors = [tensor for tensor in node.outputs if tensor.uses and is_fetchable(tensor)]
-                olds = [trial.lineage.predecessor(tensor) for tensor in tensors]
-                pairs = [
-                    Pair(o, t)
-                    for o, t in zip(olds, tensors, strict=True)
-                    if o and o.node in trial.old.session.nodes and is_fetchable(o)
-                ]
-                sites += pairs
-                if not pairs:
-                    exposed.add(node)
-        sample = trial.samples[finding.sample % len(trial.samples)]
+        sites, sample = list(_sites(trial, finding.at.new, culprit)), trial.samples[finding.sample % len(trial.samples)]
         with suppress(CheckError):
-            for chunk in (sites[start : start + _CHUNK] for start in range(0, len(sites), _CHUNK)):
-                olds = trial.old.run(sample, [pair.old for pair in chunk])
-                for pair, old, new in zip(
-                    chunk, olds, trial.new.run(sample, [pair.new for pair in chunk]), strict=True
+            for start in range(0, len(sites), _CHUNK):
+                olds, news = zip(*sites[start : start + _CHUNK], strict=True)
+                for tensor, old, new in zip(
+                    news, trial.old.run(sample, olds), trial.new.run(sample, news), strict=True
                 ):
                     limit = measures.default_tolerance(old, new) if self._tolerance is None else self._tolerance
                     if (error := measures.distance(old, new)) > limit:
-                        return pair.new, error
+                        return tensor, error
         return finding.at.new, finding.error or float("inf")
+
+
+def _sites(trial: Trial, end: Tensor, culprit: Snapshot) -> Iterator[Pair]:
+    """Where a difference can first show: the first tensors that both graphs have, at or after each edited node."""
+    assert trial.old
+    exposed: set[Node] = set()  # edited, or fed by an edit that no site has yet covered
+    for node in walk.postorder([end.node], walk.earlier):
+        is_suspect = _origin(node, [culprit]) or any(producer in exposed for producer in walk.data_producers(node))
+        if is_suspect and node in trial.new.session.nodes:
+            exposed.add(node)
+            for new in [tensor for tensor in node.outputs if tensor.uses and is_fetchable(tensor)]:
+                old = trial.lineage.predecessor(new)
+                if old and old.node in trial.old.session.nodes and is_fetchable(old):
+                    exposed.discard(node)
+                    yield Pair(old, new)
 
 
 def nearest_origin(node: Node, history: list[Snapshot]) -> Origin | None:

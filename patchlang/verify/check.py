@@ -17,11 +17,11 @@ from ..graph.node import Tensor
 from ..graph.snapshot import Ref, Snapshot
 from ..runtime.process import RunError
 from ..runtime.session import import_whole
-from . import measures
+from . import measures, randomness
 from .bench import Bench
 from .blame import Blame, nearest_origin, node_named
 from .claims import Claim, Equals, Feed, Unchanged
-from .comparison import Comparison, Finding, Status, restless_op
+from .comparison import Comparison, Finding, Status
 from .feeds import Scale
 from .freed import try_freed_dimensions
 from .lineage import Pair
@@ -82,9 +82,8 @@ class Check:
         try:
             with located(claim.span), self._explaining(claim.graph, "run", point=False):
                 if isinstance(claim, Equals):
-                    return self._equals(claim)
-                assert isinstance(claim, Unchanged)
-                return self._unchanged(claim)
+                    self._equals(claim)
+                return self._unchanged(claim) if isinstance(claim, Unchanged) else None
         except CheckError as error:
             raise error.headed(claim.reason) from None
 
@@ -92,8 +91,8 @@ class Check:
         side = comparison.trial.new
         kind = shapes.type_text(new.dtype, side[new][0].shape)
         if old is None:
-            op, defect = restless_op(side, new), measures.defect(side[new])
-            notes = [f"it differs from run to run, through {op}"] if op else []
+            notes = [note] if (note := randomness.note(None, randomness.restless_op(side, new))) else []
+            defect = measures.defect(side[new])
             return Verdict(str(new), "new", kind, notes=notes + [f"it is {defect}"] * (defect in ("empty", "all NaN")))
         finding = comparison.judge(Pair(old, new))
         notes = [finding.detail, *finding.notes] if finding.detail else finding.notes
@@ -195,7 +194,7 @@ class Check:
         notes = list(trial.inputs.given.values())
         for key, wording in _DEPARTURES.items():
             if nodes := trial.new.session.copy.changes[key]:
-                notes.append("the check " + wording.format(nodes=listing([f"{n} ({n.op})" for n in nodes], most=2)))
+                notes.append("the check " + wording.format(nodes=listing([n.described for n in nodes], most=2)))
         self.notes += [note for note in notes if note not in self.notes]
 
     @contextmanager

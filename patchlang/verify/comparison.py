@@ -9,12 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from ..diagnostics import a
-from ..graph import arrays, attrs, walk
+from ..graph import arrays, attrs
 from ..graph.arrays import Array
-from ..graph.node import Node, Tensor
+from ..graph.node import Tensor
 from ..graph.snapshot import Ref
-from . import measures
+from . import measures, randomness
 from .bench import Bench
 from .claims import Feed
 from .feeds import Scale
@@ -55,29 +54,21 @@ class Comparison:
                 trial.old.watch(old)
                 trial.new.watch(new)
         trial.start([Scale.UNIT, Scale.WIDE] if trial.old else [])
-        if trial.old and any(
-            len(measures.weak_samples(trial.old[old])[0]) == len(trial.samples)
-            and measures.defect(trial.old[old]) != "constant"
-            and measures.is_float(trial.old[old][0])
-            for old in olds
-        ):
+        if trial.old and any(measures.is_overdriven(trial.old[old]) for old in olds):
             trial.add(Scale.FINE)
 
     def judge(self, pair: Pair, tolerance: float | None = None) -> Finding:
-        trial = self.trial
-        if trial.old is None:
-            cause = f"the original does not run ({trial.fault.message})" if trial.fault else "the original does not run"
-            return Finding("unchecked", detail=f"{cause}, so there is nothing to compare with")
-        finding = self._by_values(trial.old, pair, tolerance)
+        old, new, fault = self.trial.old, self.trial.new, self.trial.fault
+        if old is None:
+            cause = f" ({fault.message})" if fault else ""
+            return Finding("unchecked", detail=f"the original does not run{cause}, so there is nothing to compare with")
+        finding = self._by_values(old, pair, tolerance)
         if finding.status != "changed":
-            finding = self._by_stubs(trial.old, pair, tolerance) or finding
-        old_op, new_op = restless_op(trial.old, pair.old), restless_op(trial.new, pair.new)
-        if old_op or new_op:
-            finding.notes.append(self._randomness(old_op, new_op))
-            if finding.status == "changed" and old_op and not self._draws_alike(trial.old):
-                return Finding(
-                    "unchecked", detail=f"the original gives other values on each run, through {_described(old_op)}"
-                )
+            finding = self._by_stubs(old, pair, tolerance) or finding
+        old_op, new_op = randomness.restless_op(old, pair.old), randomness.restless_op(new, pair.new)
+        if finding.status == "changed" and old_op and not randomness.draw_alike(old, new):
+            return Finding("unchecked", detail=f"the original differs from run to run, through {old_op.described}")
+        finding.notes += filter(None, [randomness.note(old_op, new_op)])
         return finding
 
     def _by_values(self, side: Side, pair: Pair, tolerance: float | None) -> Finding:
@@ -102,37 +93,24 @@ class Comparison:
         if changed and changed.at:
             changed.notes.append(f"its own values are {why}, so this is measured at {changed.at.new}")
             return own if own.status == "changed" else changed
-        return self._by_tail(side, pair, witnesses, findings, own, tolerance)
+        if witnesses and self._witnesses.has_same_tail(pair, witnesses):
+            agreeing = [finding for finding in (own, *findings) if finding.status == "unchanged"]
+            own = Finding("unchanged", max(finding.error or 0 for finding in agreeing))
+        elif own.status == "unchanged":
+            own = self._by_tail(side, pair, witnesses, own, tolerance)
+        if witnesses and own.status == "unchanged":
+            own.notes.append(f"its own values are {why}, so {witnesses[0].new} is compared too")
+        return own
 
-    def _by_tail(
-        self,
-        side: Side,
-        pair: Pair,
-        witnesses: list[Pair],
-        findings: list[Finding],
-        own: Finding,
-        tolerance: float | None,
-    ) -> Finding:
-        """The witnesses agree, which says nothing of the ops after them."""
+    def _by_tail(self, side: Side, pair: Pair, witnesses: list[Pair], own: Finding, tolerance: float | None) -> Finding:
+        """The witnesses agree, which says nothing of an edit after them."""
         values = side[pair.old]
-        why = measures.weak_samples(values)[1]
-        if witnesses:
-            error = max(finding.error or 0 for finding in findings)
-            note = f"its own values are {why}, so {witnesses[0].new} is compared too"
-            if self._witnesses.has_same_tail(pair, witnesses):
-                return Finding(
-                    "unchanged", max(error, own.error or 0) if own.status == "unchanged" else error, notes=[note]
-                )
-            olds, news = self._witnesses.inject(pair, witnesses)
-            injected = _compared(pair, olds, news, tolerance) if olds else own
-            if own.status == "unchanged" and injected.status == "changed":
-                injected.notes.append(f"its own values are {why}; this shows when {witnesses[0].new} is given others")
-                return injected
-            values = olds if olds and measures.defect(values) else values
-            own.notes.append(note)
-        if own.status == "unchanged" and (
-            defect := measures.defect(values, measures.default_tolerance(values[0], values[0]))
-        ):
+        olds, news = self._witnesses.inject(pair, witnesses) if witnesses else ([], [])
+        if olds and (injected := _compared(pair, olds, news, tolerance)).status == "changed":
+            injected.notes.append(f"this shows when {witnesses[0].new} is given other values")
+            return injected
+        least = measures.default_tolerance(values[0], values[0])
+        if (defect := measures.defect(values, least)) and (not olds or measures.defect(olds, least)):
             return Finding("unchecked", detail=f"it is {defect} on every input that was tried, which shows nothing")
         return own
 
@@ -160,65 +138,28 @@ class Comparison:
         return moved if math.isfinite(moved) else 0.0
 
     def _by_stubs(self, side: Side, pair: Pair, tolerance: float | None) -> Finding | None:
-        """An op that cannot run here gives the same values if it is the same op on the same inputs."""
-        trial = self.trial
-        if not (side.session.copy.changes["stubbed"] or trial.new.session.copy.changes["stubbed"]):
+        """An op that cannot run here gives the same values only if it is the same op on the same inputs."""
+        trial, copies = self.trial, (side.session.copy, self.trial.new.session.copy)
+        if not any(copy.changes["stubbed"] for copy in copies):
             return None
-        olds = {node.id: node for node in trial.stubs_behind([pair.old]) if node in side.session.nodes}
-        strangers = [*side.session.copy.changes["faked"], *trial.new.session.copy.changes["faked"]]
+        olds = {node.id: node for node in trial.stubs_behind([pair.old])}
+        strangers = [node for copy in copies for node in copy.changes["faked"]]
         for new in trial.stubs_behind([pair.new]):
             old = olds.pop(new.id, None)
             if old is None or len(old.inputs) != len(new.inputs) or not attrs.same_settings(old, new):
                 strangers.append(new)
                 continue
-            for inputs in map(Pair, old.inputs, new.inputs):
-                if is_fetchable(inputs.old) and is_fetchable(inputs.new):
-                    finding = self._measure(side, inputs, tolerance)
-                    if finding.status == "changed":
-                        finding.notes.append(f"this is measured at {inputs.new}, an input of {_described(new)}")
-                        return finding
-        fed = trial.new.session.copy.feeds
-        strangers += [
-            n
-            for n in olds.values()
-            if any(t.uses and trial.lineage.successor(t) not in fed for t in n.outputs)
-            and any(t in side.session.copy.feeds and trial.lineage.successor(t) for t in n.outputs)
-        ]
+            for inputs in [pair for pair in map(Pair, old.inputs, new.inputs) if all(map(is_fetchable, pair))]:
+                if (finding := self._measure(side, inputs, tolerance)).status == "changed":
+                    finding.notes.append(f"this is measured at {inputs.new}, an input of {new.described}")
+                    return finding
+        # A stub that is gone is no loss if an input has taken its place.
+        for tensor in [t for old in olds.values() for t in old.outputs if t.uses and t in copies[0].feeds]:
+            if (successor := trial.lineage.successor(tensor)) and successor not in copies[1].feeds:
+                strangers.append(tensor.node)
         if not strangers:
             return None
-        return Finding(
-            "unchecked", detail=f"{_described(strangers[0])}, cannot run here; what is round it is unchanged"
-        )
-
-    def _draws_alike(self, old: Side) -> bool:
-        """Whether both graphs have the same random ops, to which the check gives the same seeds."""
-        ids = [[(node.id, node.op) for node in side.session.restless] for side in (old, self.trial.new)]
-        return sorted(ids[0]) == sorted(ids[1])
-
-    @staticmethod
-    def _randomness(old_op: Node | None, new_op: Node | None) -> str:
-        if new_op and old_op:
-            return f"it differs from run to run, through {_described(new_op)}; both graphs get the same seeds and state"
-        if new_op:
-            return f"it now differs from run to run, through {_described(new_op)}"
-        return "it no longer differs from run to run"
-
-
-def restless_op(side: Side, tensor: Tensor) -> Node | None:
-    """The op that makes a tensor differ between two runs on one input, if it does."""
-    session = side.session
-    if not session.restless or not side.is_unsteady(tensor):
-        return None
-    restless = set(session.restless)
-    for node in walk.reach([tensor.node], Node.producers):
-        inner = [other for function in session.model.called_by([node]) for other in function.nodes()]
-        if culprit := next((other for other in (node, *inner) if other in restless), None):
-            return culprit
-    return session.restless[0]
-
-
-def _described(node: Node) -> str:
-    return f"{node}, {a(node.op)}"
+        return Finding("unchecked", detail=f"{strangers[0].described} cannot run here; what is round it is unchanged")
 
 
 def _compared(
@@ -227,7 +168,8 @@ def _compared(
     errors = measures.distances(olds, news)
     worst = max(samples or range(len(errors)), key=errors.__getitem__)
     old, new, error = olds[worst], news[worst], errors[worst]
-    if old.shape != new.shape or pair.old.dtype is not pair.new.dtype and (tolerance is None or math.isinf(error)):
+    is_retyped = pair.old.dtype is not pair.new.dtype and (tolerance is None or math.isinf(error))
+    if old.shape != new.shape or is_retyped:
         detail = f"it was {arrays.type_text(old)} and is {arrays.type_text(new)}"
         return Finding("changed", None, detail, pair, worst)
     if math.isinf(error):

@@ -98,9 +98,8 @@ def fitted(feed: Feed, tensor: Tensor, shape: Shape) -> Array:
         elif shape and value.ndim == len(shape) - 1:
             value = value[None]
         if not shapes.implies(value.shape, shape):
-            raise MisfitError(
-                f"it is {shapes.type_text(tensor.dtype, shape)}, but the value is {arrays.type_text(to_array(feed.value))}"
-            )
+            given = arrays.type_text(to_array(feed.value))
+            raise MisfitError(f"it is {shapes.type_text(tensor.dtype, shape)}, but the value is {given}")
     except PatchlangError as error:
         kind = MisfitError if feed.span else InputError
         raise kind(f"cannot feed {tensor}: {error.message}", span=feed.span) from None

@@ -85,6 +85,12 @@ def weak_samples(values: Sequence[Array]) -> tuple[list[int], str | None]:
     return weak, "saturated" if weak else None
 
 
+def is_overdriven(values: Sequence[Array]) -> bool:
+    """Whether smaller inputs might get more out of a tensor."""
+    weak, why = weak_samples(values)
+    return len(weak) == len(values) and why in ("saturated", "all NaN", "empty")
+
+
 def _is_saturated(value: Array) -> bool:
     numbers = _numeric(value).real
     numbers = numbers[np.isfinite(numbers)]

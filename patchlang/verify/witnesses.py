@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..graph.arrays import Array
 from ..graph.node import Node, Tensor
 from ..runtime.process import RunError
 from . import measures
+from .inputs import Sample
 from .lineage import Pair
 from .trial import Side, Trial, is_fetchable
 
@@ -40,7 +42,7 @@ class Witnesses:
 
     def likely(self, outputs: Iterable[Tensor]) -> list[Pair]:
         """Those behind a softmax or the like. Fetching them from the start saves running everything twice."""
-        pairs = []
+        pairs: list[Pair] = []
         for output in outputs:
             near = islice(walk.reach([output], lambda tensor: tensor.node.inputs[:1]), 6)
             last = [tensor for tensor in near if tensor.node.op in _SQUASHING][-1:]
@@ -100,31 +102,26 @@ class Witnesses:
 
     def inject(self, output: Pair, witnesses: list[Pair]) -> tuple[list[Array], list[Array]]:
         """The output of each graph when the witnesses are given values at which the ops after them respond."""
-        trial, rng = self._trial, np.random.default_rng(0)
-        olds: list[Array] = []
-        news: list[Array] = []
-        for index, scale in enumerate((1, 8, 0.1)):
-            index %= len(trial.samples)
-            # Their own values, shuffled and scaled: that keeps the signs that the graph could really give.
-            values = [self._old[pair.old][index] for pair in witnesses]
-            values = [
-                (rng.permuted(v) / (measures.magnitude(v) or 1) * scale).astype(v.dtype) if v.ndim else v
-                for v in values
-            ]
+        rng, samples = np.random.default_rng(0), self._trial.samples
+        old_ends, new_ends = zip(*witnesses, strict=True)
+        runs = []
+        for scale, index in zip((1, 8, 0.1), cycle(range(len(samples)))):
+            values = [_stirred(self._old[end][index], scale, rng) for end in old_ends]
+            with suppress(RunError):
+                old = self._run_from(self._old, samples[index], dict(zip(old_ends, values, strict=True)), output.old)
+                new = self._run_from(self._new, samples[index], dict(zip(new_ends, values, strict=True)), output.new)
+                runs.append((old, new))
+        return [old for old, _ in runs], [new for _, new in runs]
 
-            def run(side: Side, which: int, values: list[Array] = values, index: int = index) -> Array:
-                feeds = side.feeds(trial.samples[index]) | {
-                    pair[which]: v for pair, v in zip(witnesses, values, strict=True)
-                }
-                return trial.bench.session(side.session.model, [output[which]], feeds).run(feeds, [output[which]])[0]
+    def _run_from(self, side: Side, sample: Sample, values: dict[Tensor, Array], output: Tensor) -> Array:
+        feeds = side.feeds(sample) | values
+        return self._trial.bench.session(side.session.model, [output], feeds).run(feeds, [output])[0]
 
-            try:
-                old, new = run(self._old, 0), run(self._new, 1)
-            except RunError:
-                continue
-            olds.append(old)
-            news.append(new)
-        return olds, news
+
+def _stirred(value: Array, scale: float, rng: np.random.Generator) -> Array:
+    """The same values shuffled and scaled, which keeps the signs that the graph could really give."""
+    shuffled = rng.permuted(value.ravel()).reshape(value.shape)
+    return np.asarray(shuffled / (measures.magnitude(value) or 1) * scale, value.dtype)
 
 
 def _steered(node: Node) -> list[Node]:

@@ -68,7 +68,7 @@ def _tolerance(expr: tree.Expr | None, scope: Scope) -> float | None:
 
 
 def expect_unchanged(statement: tree.ExpectUnchanged, scope: Scope) -> None:
-    tensors = []
+    tensors: list[Tensor] = []
     for expr in statement.tensors:
         with located(expr.span):
             tensors += map(_fetchable, expressions.tensors(expr, scope))

@@ -1,0 +1,33 @@
+"""Outputs that differ from run to run, because of a random op or of state."""
+
+from __future__ import annotations
+
+from ..graph import walk
+from ..graph.node import Node, Tensor
+from .trial import Side
+
+
+def restless_op(side: Side, tensor: Tensor) -> Node | None:
+    """The op that makes a tensor differ between two runs on one input, if it does."""
+    session = side.session
+    if not session.restless or not side.is_unsteady(tensor):
+        return None
+    restless = set(session.restless)
+    for node in walk.reach([tensor.node], Node.producers):
+        inner = [other for function in session.model.called_by([node]) for other in function.nodes()]
+        if culprit := next((other for other in (node, *inner) if other in restless), None):
+            return culprit
+    return session.restless[0]
+
+
+def draw_alike(old: Side, new: Side) -> bool:
+    """Whether both graphs have the same random ops, to which the check gives the same seeds."""
+    first, second = ({(node.id, node.op) for node in side.session.restless} for side in (old, new))
+    return first == second
+
+
+def note(old_op: Node | None, new_op: Node | None) -> str | None:
+    if new_op is None:
+        return "it no longer differs from run to run" if old_op else None
+    cause = f"it differs from run to run, through {new_op.described}"
+    return f"{cause}; both graphs get the same seeds and state" if old_op else cause
