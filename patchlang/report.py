@@ -11,6 +11,7 @@ from .engine.job import Step
 from .verify.check import Verdict
 
 _MOST_OUTPUTS = 12
+_MOST_NOTES = 6
 
 
 @dataclass
@@ -65,8 +66,8 @@ class Report:
 
 
 def _effect(step: Step) -> str:
-    if step.span.text.startswith("expect"):
-        return "holds"
+    if step.span.text.startswith(("expect", "note")):
+        return "holds" * step.span.text.startswith("expect")
     parts = [] if step.matches is None or (step.matches == 1 and step.edited) else [counted(step.matches, "match")]
     parts += [f"{number:,} {event}" for number, event in ((step.added, "added"), (step.removed, "removed")) if number]
     if not step.added and not step.removed:
@@ -86,5 +87,6 @@ def _status(verdict: Verdict) -> str:
 def _table(rows: list[tuple[str, str, str]], notes: list[list[str]]) -> Iterator[str]:
     widths = [max((len(row[column]) for row in rows), default=0) for column in range(2)]
     for (first, second, third), below in zip(rows, notes, strict=True):
-        yield f"{first:{widths[0]}}  {second:{widths[1]}}  {third}"
-        yield from (f"    {note}" for note in below)
+        yield f"{first:{widths[0]}}  {second:{widths[1]}}  {third}".rstrip()
+        yield from (f"    {note}" for note in below[:_MOST_NOTES])
+        yield from [f"    and {len(below) - _MOST_NOTES:,} more"] * (len(below) > _MOST_NOTES)

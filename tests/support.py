@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -27,10 +28,25 @@ def build(define, *, old_control_flow=False, shapes=False):
     return graph.as_graph_def(add_shapes=shapes)
 
 
-def freeze(model, *shape):
+def freeze(model, *shape, training=False):
     """A Keras model as a frozen graph with the input `x` and the output `Identity`."""
-    function = tf.function(lambda x: model(x, training=False)).get_concrete_function(tf.TensorSpec(shape))
+    function = tf.function(lambda x: model(x, training=training)).get_concrete_function(tf.TensorSpec(shape))
     return convert_variables_to_constants_v2(function).graph.as_graph_def()
+
+
+def trained(*layers, shape=(8, 8, 3), training=False):
+    """A frozen Keras model with weights that are not trivial."""
+    x = inputs = keras.Input(shape)
+    for layer in layers:
+        x = layer(x)
+    model = keras.Model(inputs, x)
+    model.set_weights(
+        [
+            abs(noise(*w.shape)) + 0.5 if "variance" in w.name else noise(*w.shape, seed=i) / 2
+            for i, w in enumerate(model.weights)
+        ]
+    )
+    return freeze(model, None, *shape, training=training)
 
 
 def placeholder(name="x", shape=(None, 4), dtype=tf.float32):

@@ -4,7 +4,20 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import ROOT, assert_close, build, freeze, nodes, noise, op_counts, patched, placeholder, refusal, run, save
+from support import (
+    ROOT,
+    assert_close,
+    build,
+    nodes,
+    noise,
+    op_counts,
+    patched,
+    placeholder,
+    refusal,
+    run,
+    save,
+    trained,
+)
 
 import patchlang
 
@@ -13,15 +26,6 @@ IMAGE = noise(2, 8, 8, 3)
 
 def example(name, graph, **params):
     return patchlang.apply(graph, ROOT / f"patches/examples/{name}.gpatch", params=params).graph
-
-
-def trained(*layers, shape=(8, 8, 3)):
-    x = inputs = keras.Input(shape)
-    for layer in layers:
-        x = layer(x)
-    model = keras.Model(inputs, x)
-    model.set_weights([noise(*weight.shape) / 2 for weight in model.get_weights()])
-    return freeze(model, None, *shape)
 
 
 def test_join_input():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ..diagnostics import MisfitError, listing
 from ..graph import attrs, endpoints, liveness, ops, walk
@@ -163,7 +163,8 @@ class Editor:
             graph.swap_control(follower, old, [copy])
         return {port: swapped(tensor) for port, tensor in results.items()}
 
-    def remove(self, nodes: Sequence[Node]) -> None:
+    def remove(self, nodes: Sequence[Node], retie: bool = True) -> None:
+        """With `retie`, a node that loses the control edge which held it in a branch gets another."""
         doomed, contexts = set(nodes), Contexts.on(self.model)
         for node in nodes:
             if left := [use.reader for use in node.uses if use.reader not in doomed and not use.is_output]:
@@ -171,7 +172,7 @@ class Editor:
                     list(dict.fromkeys(f"the result of {n.graph.name}" if n.op == ops.RESULT else n for n in left))
                 )
                 raise MisfitError(f"{node} is still read by {who}", "`bypass` connects its readers to its input")
-        stranded = {f: contexts.around(f) for node in nodes for f in node.followers if f not in doomed}
+        stranded = {f: contexts.around(f) for node in nodes for f in node.followers if retie and f not in doomed}
         lost = [use.reader for node in nodes for use in node.uses if use.is_output]
         main = self.model.main
         if lost and len(lost) == len(main.results):
@@ -187,6 +188,14 @@ class Editor:
             # A branch that was removed whole cannot be rejoined.
             if context and not getattr(context[-1], "switch", follower).removed:
                 tie(follower, context)
+
+    def rounds(self) -> Iterator[None]:
+        """For a pass that repeats until a round changes nothing."""
+        logged = -1
+        while logged < len(self.model.log):
+            logged = len(self.model.log)
+            yield
+            self.settle()
 
     def settle(self) -> None:
         """Finish a statement: let go of what it left unread, and bring types in step."""

@@ -16,7 +16,7 @@ from ..edit.literals import show, to_array, to_shape
 from ..edit.placing import pending
 from ..formats.text import parse_text
 from ..graph import arrays, dtypes, shapes, walk
-from ..graph.ancestry import Ancestry
+from ..graph.ancestry import Ancestry, Effects
 from ..graph.arrays import Array
 from ..graph.dtypes import DType
 from ..graph.node import Node, Tensor
@@ -25,13 +25,12 @@ from ..graph.shapes import Shape
 from ..graph.snapshot import MAX_GRAPH_BYTES
 from ..runtime import data
 from . import names, operators
-from .coercions import items, mismatch, number, plain, text, too_large
+from .coercions import MAX_ITEMS, items, mismatch, number, plain, text, too_large, whole
 from .scope import Scope
 
 # Their first argument is a tensor, so a word such as `double` names a node there.
-ON_TENSORS = frozenset(
-    {"value", "shape", "rank", "dtype", "size", "is_const", "is_output", "readers", "depends_on", "name", "op"}
-)
+ON_TENSORS = {"value", "shape", "rank", "dtype", "size", "name", "op"}
+ON_TENSORS |= {"is_const", "is_output", "readers", "depends_on", "has_effect"}
 
 
 class Functions:
@@ -82,8 +81,11 @@ class Functions:
 
     def depends_on(self, tensor: Any, op: Any) -> bool:
         node = self._current(self._tensor(tensor)).node
-        matches = names.glob(text(op, "the op")).fullmatch
-        return any(map(matches, Ancestry.on(self._job.model).of(node)))
+        globs = [names.glob(choice) for choice in text(op, "the op").split("|")]
+        return any(glob.fullmatch(found) for found in Ancestry.on(self._job.model).of(node) for glob in globs)
+
+    def has_effect(self, node: Any) -> bool:
+        return Effects.on(self._job.model).of(self._current(self._tensor(node)).node)
 
     def name(self, node: Any) -> str:
         return self._node(node).name
@@ -102,6 +104,17 @@ class Functions:
     def len(self, sequence: Any) -> int:
         is_array = isinstance(sequence, np.ndarray) and sequence.ndim
         return len(sequence if is_array else items(sequence, "the argument of len"))
+
+    def range(self, stop: Any) -> list[int]:
+        if (length := whole(stop, "the argument of range")) > MAX_ITEMS:
+            raise too_large()
+        return list(range(length))
+
+    def index(self, sequence: Any, item: Any) -> int:
+        if isinstance(sequence, str) and isinstance(item, str):
+            return sequence.find(item)
+        found = (i for i, other in enumerate(items(sequence, "what is searched")) if operators.equal(item, other))
+        return next(found, -1)
 
     def min(self, first: Any, *rest: Any) -> Any:
         return _extreme("<", first, rest)

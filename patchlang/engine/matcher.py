@@ -80,6 +80,8 @@ class Matcher:
                 yield from self._constant(pattern, tensor, slot, so_far)
             case tree.PortPattern():
                 yield from self._port(pattern, tensor, slot, so_far)
+            case tree.Guarded():
+                yield from self._guarded(pattern, tensor, slot, so_far)
             case tree.AllOf():
                 yield from self._sides(pattern.sides, tensor, slot, so_far)
             case tree.OneOf():
@@ -87,6 +89,14 @@ class Matcher:
                     yield from self._exactly(choice, tensor, slot, so_far)
             case _:
                 yield so_far
+
+    def _guarded(self, pattern: tree.Guarded, tensor: Tensor, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
+        for reading in self._exactly(pattern.of, tensor, slot, so_far):
+            scope = self._scope.at(tensor.node.graph, tensor, reading.bindings)
+            if pattern.condition is None or expressions.holds(pattern.condition, scope):
+                yield reading
+            elif self.misses is not None:
+                self._miss(reading, pattern, None, f"at {tensor}, {expressions.why_not(pattern.condition, scope)}")
 
     def _sides(self, sides: Sequence[tree.Pattern], tensor: Tensor, slot: _Slot, so_far: Reading) -> Iterator[Reading]:
         # A side may pick an output, so variables come last and bind that.

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from ..diagnostics import MisfitError, counted, did_you_mean, listing, located
+from ..diagnostics import InputError, MisfitError, counted, did_you_mean, listing, located
 from ..edit.drafts import signature_text
 from ..graph import ops
 from ..graph.graph import in_order, split_port
@@ -15,6 +17,8 @@ from ..syntax import tree
 from . import names
 from .coercions import mismatch
 from .scope import Scope
+
+MAX_PARTS = 10_000
 
 
 def parts(pattern: tree.Pattern) -> Iterator[tree.Pattern]:
@@ -25,12 +29,37 @@ def parts(pattern: tree.Pattern) -> Iterator[tree.Pattern]:
             inner = [*pattern.positional, *pattern.keywords.values()]
         case tree.ListPattern(items=inner) | tree.AllOf(sides=inner) | tree.OneOf(choices=inner):
             pass
-        case tree.PortPattern():
+        case tree.PortPattern() | tree.Guarded():
             inner = [pattern.of]
         case _:
             inner = []
     for part in inner:
         yield from parts(part)
+
+
+def expanded(pattern: tree.Pattern, scope: Scope) -> tree.Pattern:
+    """The pattern, with each named one in it written out."""
+    named = scope.file.patterns
+
+    def expand(part: tree.Pattern) -> tree.Pattern:
+        match part:
+            case tree.OpPattern() if any(name.text in named for name in part.ops):
+                if len(part.ops) > 1 or part.positional or part.keywords:
+                    raise InputError("a named pattern stands alone, with empty brackets", span=part.span)
+                return named[part.ops[0].text]
+            case tree.OpPattern():
+                keywords = {key: expand(value) for key, value in part.keywords.items()}
+                return replace(part, positional=list(map(expand, part.positional)), keywords=keywords)
+            case tree.ListPattern(items=inner) | tree.AllOf(sides=inner) | tree.OneOf(choices=inner):
+                return type(part)(part.span, list(map(expand, inner)))
+            case tree.PortPattern():
+                return replace(part, of=expand(part.of))
+        return part
+
+    result = expand(pattern) if named else pattern
+    if next(islice(parts(result), MAX_PARTS, None), None):
+        raise InputError(f"this pattern has more than {MAX_PARTS:,} parts", span=pattern.span)
+    return result
 
 
 def ops_of(pattern: tree.OpPattern, scope: Scope) -> frozenset[str]:
@@ -110,7 +139,7 @@ def _narrowed(pattern: tree.Pattern, scope: Scope, op_sets: dict[tree.OpPattern,
             return _with_op(op_sets[pattern], scope)
         case tree.ValuePattern() | tree.ListPattern():
             return _with_op(frozenset({"Const"}), scope)
-        case tree.PortPattern():
+        case tree.PortPattern() | tree.Guarded():
             return _narrowed(pattern.of, scope, op_sets)
         case tree.OneOf():
             choices = [_narrowed(choice, scope, op_sets) for choice in pattern.choices]

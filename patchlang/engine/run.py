@@ -4,19 +4,27 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..diagnostics import InputError, MisfitError, PatchlangError, did_you_mean, listing, located, shortened
 from ..edit.editor import Editor
 from ..graph.snapshot import Origin
+from ..passes.fold_branches import fold_branches
+from ..passes.fold_constants import fold_constants
+from ..passes.inline_functions import inline_functions
+from ..passes.merge_duplicates import merge_duplicates
 from ..passes.prune import prune
 from ..passes.sort_nodes import sort_nodes
+from ..passes.unroll_loops import unroll_loops
+from ..runtime.values import Values
 from ..syntax import tree
 from ..syntax.library import locate
 from ..syntax.parser import parse_patch, read_patch
+from . import patterns
 from .coercions import text
-from .expressions import evaluate
+from .expressions import evaluate, holds
 from .job import Job, Step
 from .scope import File, Scope, Trace
 from .selectors import each, select
@@ -24,8 +32,16 @@ from .statements import adding, collapsing, endpoints, expectations, rewriting, 
 
 MAX_ROUNDS = 1000  # or one for each node, if that is more
 
-_PASSES: dict[str, Callable[[Editor], None]] = {"prune": prune, "sort nodes": sort_nodes}
-_UNREPORTED = (tree.Param, tree.Let, tree.Def, tree.Feed, tree.ExpectUnchanged, tree.ExpectEquals)
+_PASSES: dict[str, Callable[[Editor, Values], None]] = {
+    "fold constants": fold_constants,
+    "fold branches": fold_branches,
+    "inline functions": inline_functions,
+    "unroll loops": unroll_loops,
+    "merge duplicates": merge_duplicates,
+    "sort nodes": sort_nodes,
+    "prune": prune,
+}
+_UNREPORTED = (tree.Param, tree.Let, tree.Def, tree.DefPattern, tree.Feed, tree.ExpectUnchanged, tree.ExpectEquals)
 
 
 def new_scope(job: Job, arguments: Mapping[str, Any] = {}, users: tuple[Path, ...] = ()) -> Scope:
@@ -95,6 +111,23 @@ def _let(statement: tree.Let, scope: Scope) -> None:
 
 def _define(statement: tree.Def, scope: Scope) -> None:
     scope.file.definitions[statement.name] = statement, scope
+
+
+def _define_pattern(statement: tree.DefPattern, scope: Scope) -> None:
+    if scope.job.model.definition(statement.name):
+        raise InputError(f"{statement.name} is an op, so a pattern needs another name")
+    pattern = statement.pattern
+    scope.file.patterns[statement.name] = replace(pattern, of=patterns.expanded(pattern.of, scope))
+
+
+def _note(statement: tree.Note, scope: Scope) -> None:
+    notes = scope.job.steps[-1].notes
+    if (note := text(evaluate(statement.text, scope), "a note")) not in notes:
+        notes.append(note)
+
+
+def _if(statement: tree.If, scope: Scope) -> None:
+    _round(statement.body if holds(statement.condition, scope) else statement.otherwise or [], scope.binding({}))
 
 
 def _use(statement: tree.Use, scope: Scope) -> None:
@@ -170,10 +203,13 @@ _HANDLERS: dict[type[tree.Statement], Callable[[Any, Scope], None]] = {
     tree.Unset: settings.unset,
     tree.Inputs: endpoints.inputs,
     tree.Outputs: endpoints.outputs,
-    tree.Pass: lambda statement, scope: _PASSES[statement.name](scope.job.editor),
+    tree.Pass: lambda statement, scope: _PASSES[statement.name](scope.job.editor, scope.job.values),
     tree.Param: _param,
     tree.Let: _let,
     tree.Def: _define,
+    tree.DefPattern: _define_pattern,
+    tree.If: _if,
+    tree.Note: _note,
     tree.Use: _use,
     tree.For: _for,
     tree.Repeat: _repeat,

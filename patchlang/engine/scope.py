@@ -26,6 +26,7 @@ class File:
     arguments: Mapping[str, Any]
     users: tuple[Path, ...] = ()  # this file and those whose `use` led to it
     definitions: dict[str, tuple[tree.Def, Scope]] = field(default_factory=dict)
+    patterns: dict[str, tree.Guarded] = field(default_factory=dict)
 
 
 @dataclass

@@ -40,6 +40,7 @@ class Match:
 
 class Search:
     def __init__(self, pattern: tree.Pattern, condition: tree.Expr | None, scope: Scope, orphans: bool = True) -> None:
+        pattern = patterns.expanded(pattern, scope)
         self._pattern, self._condition, self._scope = pattern, condition, scope
         self._matcher = Matcher(pattern, scope)
         nodes = patterns.candidates(pattern, scope, self._matcher.op_sets)
@@ -104,7 +105,7 @@ class Search:
                 hint = did_you_mean(words[0].replace("*", ""), present)
                 is_absent = not present & self._matcher.op_sets[pattern]
                 return [f"the graph has no {listing(words, 'or')}" + (f"; {hint}" if hint else "")] * is_absent
-            case tree.PortPattern():
+            case tree.PortPattern() | tree.Guarded():
                 return self._absences(pattern.of)
             case tree.AllOf(sides=inner) | tree.OneOf(choices=inner):
                 empty = [p for p in inner if not patterns.candidates(p, scope, self._matcher.op_sets)]

@@ -1,4 +1,4 @@
-"""Which ops a node's value is computed from."""
+"""What is upstream of a node: which ops, and whether any touches state."""
 
 from __future__ import annotations
 
@@ -22,6 +22,28 @@ class Ancestry(Analysis[frozenset[str]]):
         found = max((self.facts[source] for source in sources), key=len, default=frozenset[str]())
         more = {node.op}.union(*(self.facts[source] for source in sources if self.facts[source] is not found))
         return found if more <= found else found | more  # shared, as a chain rarely adds an op
+
+
+class Effects(Analysis[bool]):
+    """Whether it can matter when a node runs: it, or something that it waits for, touches state or prints."""
+
+    def needs(self, node: Node) -> Sequence[Node]:
+        return walk.earlier(node)
+
+    def compute(self, node: Node) -> bool:
+        if node.op in ops.EXITS:  # what its loop does in a later round counts too
+            return any(map(is_effectful, walk.reach([node], Node.producers)))
+        return is_effectful(node) or any(self.facts.get(producer, False) for producer in walk.earlier(node))
+
+
+def is_effectful(node: Node) -> bool:
+    if functions := node.graph.model.called_by([node]):
+        inner = (other for function in functions for other in function.nodes())
+        return any(is_effectful(other) for other in inner if not node.graph.model.callees(other))
+    if node.op == ops.ARGUMENT or node.op in ops.CONTROL_FLOW or ops.is_random(node.op) or ops.is_scratch(node.op):
+        return False
+    definition = node.definition
+    return definition is None or definition.is_stateful or any(arg.is_ref for arg in definition.input_arg)
 
 
 def _sources(node: Node) -> list[Node]:

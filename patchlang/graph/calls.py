@@ -49,9 +49,15 @@ def is_call(node: Node) -> bool:
     return node.op in ops.CALLS or (node.op in model.library and node.op not in model.registered)
 
 
-def body(loop: Node) -> Function | None:
-    name = loop.proto.attr["body"].func.name if "body" in loop.proto.attr else ""
-    return loop.graph.model.function(name) if name in loop.graph.model.library else None
+def is_recursive(function: Function) -> bool:
+    return function in function.model.called_by(function.model.callers(function))
+
+
+def attr_function(node: Node, key: str, index: int | None = None) -> Function | None:
+    """The function that an attr names, or one of a list of them."""
+    attr, library = node.proto.attr.get(key), node.graph.model.library
+    name = "" if attr is None else attr.func.name if index is None else attr.list.func[index].name
+    return node.graph.model.function(name) if name in library else None
 
 
 def _passed(caller: Node, position: int) -> Tensor | None:
@@ -59,7 +65,7 @@ def _passed(caller: Node, position: int) -> Tensor | None:
     inputs = caller.inputs[1:] if caller.op in ops.BRANCHES else caller.inputs
     if position >= len(inputs):
         return None
-    if caller.op in ops.LOOPS and (function := body(caller)):
+    if caller.op in ops.LOOPS and (function := attr_function(caller, "body")):
         results = function.outputs
         is_kept = len(results) == len(function.arguments) > position
         return (

@@ -59,6 +59,11 @@ def is_random(op: str) -> bool:
     return _RANDOM.fullmatch(op) is not None
 
 
+def is_scratch(op: str) -> bool:
+    """Whether the op's state lasts for one run, and its data edges put it in order."""
+    return op.startswith("TensorArray")
+
+
 def writes_state(op: str) -> bool:
     """Whether the op changes a variable or a table."""
     return _WRITES_STATE.fullmatch(op) is not None

@@ -7,9 +7,10 @@ from ..edit.editor import Editor
 from ..graph import liveness, ops
 from ..graph.function import Function
 from ..graph.graph import Graph
+from ..runtime.values import Values
 
 
-def prune(editor: Editor) -> None:
+def prune(editor: Editor, _: Values) -> None:
     model = editor.model
     if not model.main.results:
         raise MisfitError("the graph has no outputs, so nothing would be left", "name them with `outputs`")

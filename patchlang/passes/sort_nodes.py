@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ..edit.editor import Editor
 from ..graph import walk
+from ..runtime.values import Values
 
 
-def sort_nodes(editor: Editor) -> None:
+def sort_nodes(editor: Editor, _: Values) -> None:
     for graph in editor.model.graphs():
         nodes = graph.nodes()
         listed = set(nodes)

@@ -62,6 +62,11 @@ class Shapes(Analysis[_Mirrored]):
         self._flush()
         return next((fact.fault for fact in mirrored if fact.fault), None)
 
+    def prefetch(self, nodes: Sequence[Node]) -> None:
+        """Ask for many shapes in one request."""
+        if nodes:
+            self.fault(nodes)
+
     def is_unsettled(self, node: Node) -> bool:
         return self._mirror([node])[0].unsettled
 
@@ -179,7 +184,7 @@ def drop_stale_claims(inferred: Shapes) -> None:
     nodes = [n for n in nodes if "_output_shapes" in n.proto.attr or n.op in _CLAIMING]
     claimants = [node for node in nodes if any(shape is not None for shape in claimed(node))]
     doubted = [node for node in claimants if inferred.is_unsettled(node)]
-    inferred.fault(doubted)  # one request for all of them
+    inferred.prefetch(doubted)
     actual = {node: [inferred.shape(tensor) for tensor in node.outputs] for node in doubted}
     for node, found in actual.items():
         if len(claimed(node)) == len(found) and all(map(shapes.implies, found, claimed(node))):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,7 +32,7 @@ class _Known:
 class Values(Analysis[_Known]):
     def __init__(self, inferred: Shapes) -> None:
         super().__init__(inferred.model)
-        self._shapes, self._tf = inferred, inferred.tf
+        self.shapes, self._tf = inferred, inferred.tf
 
     def obstacle(self, tensor: Tensor) -> Node | None:
         """The input, variable, random op or the like that a tensor depends on."""
@@ -52,6 +53,12 @@ class Values(Analysis[_Known]):
             return self._value(tensor)
         except RunError as error:
             raise MisfitError(f"TensorFlow cannot compute {tensor}: {error.message}") from None
+
+    def known(self, tensor: Tensor) -> Array | None:
+        """The value, if there is one."""
+        with suppress(RunError):
+            return None if self.obstacle(tensor) else self._value(tensor)
+        return None
 
     def is_computed(self, node: Node) -> bool:
         """Whether a value has been asked of this node."""
@@ -95,7 +102,7 @@ class Values(Analysis[_Known]):
         if self.model.callees(node):
             return True  # its functions decide
         return self._tf.is_safe(node.op) and (
-            not definition.is_stateful or node.op.startswith(("TensorArray", "Assert"))
+            not definition.is_stateful or ops.is_scratch(node.op) or node.op == "Assert"
         )
 
     def _obstacle_behind(self, node: Node) -> Node | None:
@@ -127,7 +134,7 @@ class Values(Analysis[_Known]):
 
     def _measure(self, tensor: Tensor) -> Array | None:
         """What `Shape`, `Size` or `Rank` gives, with -1 for what is unknown."""
-        shape = self._shapes.shape(tensor.node.inputs[tensor.port])
+        shape = self.shapes.shape(tensor.node.inputs[tensor.port])
         if shape is None or tensor.dtype is None:
             return None
         size = math.prod(shape) if shapes.is_known(shape) else -1

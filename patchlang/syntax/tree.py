@@ -169,6 +169,12 @@ class OneOf(Pattern):
 
 
 @dataclass(eq=False)
+class Guarded(Pattern):
+    of: Pattern
+    condition: Expr | None
+
+
+@dataclass(eq=False)
 class Selector(Syntax):
     count: str | Expr | None  # a word such as "all", or a number
     pattern: Pattern
@@ -322,6 +328,12 @@ class Def(Statement):
 
 
 @dataclass(eq=False)
+class DefPattern(Statement):
+    name: str
+    pattern: Guarded
+
+
+@dataclass(eq=False)
 class Use(Statement):
     path: Expr
     arguments: dict[str, Expr]
@@ -336,6 +348,18 @@ class For(Statement):
 @dataclass(eq=False)
 class Repeat(Statement):
     body: list[Statement]
+
+
+@dataclass(eq=False)
+class If(Statement):
+    condition: Expr
+    body: list[Statement]
+    otherwise: list[Statement] | None
+
+
+@dataclass(eq=False)
+class Note(Statement):
+    text: Expr
 
 
 @dataclass(eq=False)

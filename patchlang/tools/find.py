@@ -21,7 +21,7 @@ def find(file: GraphFile, selector: Source, tf: TensorFlow) -> list[dict[str, An
     parsed, job = parse_selector(selector), Job(file.name, file.snapshot, tf)
     parsed.count = parsed.count or "all"
     matches = select(parsed, new_scope(job))
-    job.shapes.fault([match.node for match in matches])  # one request for all of them
+    job.shapes.prefetch([match.node for match in matches])
     return [
         _described(job, match.node, None if match.reading.port is None else [match.tensor])
         | {"bindings": {name: show(value) for name, value in match.reading.bindings.items()}}
@@ -33,7 +33,7 @@ def all_nodes(file: GraphFile, tf: TensorFlow) -> list[dict[str, Any]]:
     job = Job(file.name, file.snapshot, tf)
     graphs = [job.model.main, *map(job.model.function, job.model.library)]
     nodes = [node for graph in graphs for node in graph.nodes()]
-    job.shapes.fault(nodes)
+    job.shapes.prefetch(nodes)
     return [_described(job, node) for node in nodes]
 
 

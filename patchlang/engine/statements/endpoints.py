@@ -109,7 +109,7 @@ def outputs(statement: tree.Outputs, scope: Scope) -> None:
             chosen[new] = chosen[new] or by_tensor.pop(old, None)
             labels[new.node] = name, item.key
     editor.set_outputs(list(chosen.items()))
-    prune(editor)
+    prune(editor, scope.job.values)
     for node, (name, word) in labels.items():
         with located(word.span):
             main.rename({node: name})

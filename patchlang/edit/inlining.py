@@ -1,0 +1,65 @@
+"""Copies a function's body into the graph of a node that calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..diagnostics import MisfitError, counted
+from ..graph import ancestry, liveness, ops
+from ..graph.function import Function
+from ..graph.node import Node, Tensor
+from . import drafts
+from .editor import Editor
+from .placing import Site, control_source, tie
+
+MAX_NODES = 1_000_000  # that a pass may grow a graph to
+
+
+def inline(editor: Editor, call: Node, function: Function, arguments: Sequence[Tensor]) -> None:
+    if len(arguments) != len(function.arguments):
+        takes = counted(len(function.arguments), "argument")
+        raise MisfitError(f"{function.name} takes {takes}, but {call} gives it {len(arguments)}")
+    graph, site = call.graph, Site.at(Tensor(call))
+    passed = dict(zip(function.arguments, arguments, strict=True))
+    effects = list(filter(liveness.has_side_effects, function.nodes()))  # they run, whether read or not
+    needed = liveness.needed([*function.results, *effects])
+    copies = {node: _copy(node, call) for node in function.nodes() if node in needed}
+
+    # A call starts only when all its inputs are there, which orders it after their effects.
+    has_effects = ancestry.Effects.on(graph.model).of
+    is_ordered = any(map(ancestry.is_effectful, copies))
+    earlier = [t for t in call.inputs if is_ordered and t.node.op not in ops.STATE and has_effects(t.node)]
+    before = [*call.controls, *map(control_source, earlier)]
+
+    def mapped(tensor: Tensor) -> Tensor:
+        if tensor.node.op == ops.MISSING:
+            raise MisfitError(f"{function.name} reads {tensor.node.name}, which it does not define")
+        return passed.get(tensor.node) or Tensor(copies[tensor.node], tensor.port)
+
+    for node, copy in copies.items():
+        copy.inputs = list(map(mapped, node.inputs))
+        controls = [mapped(Tensor(control)).node for control in node.controls if control in needed]
+        copy.controls = dict.fromkeys([*controls, *(before if ancestry.is_effectful(node) else ())])
+    for node, copy in copies.items():
+        graph.add(copy, graph.fresh_name(f"{call.name}/{node.name}"), call.rank)
+        graph.maybe_unread.append(copy)
+    for copy in copies.values():
+        tie(copy, site.context)
+    results = list(map(mapped, function.outputs))
+    waits = [*call.controls, *(copies[node] for node in effects)]
+    if not call.uses:  # it is run by its name, as an initialiser is, or by control edges
+        results = [drafts.build(graph, "NoOp", [])]
+    elif waits:
+        results = drafts.identity(results).node.outputs
+    editor.replace(call, dict(enumerate(results)), controls=waits)
+
+
+def _copy(node: Node, call: Node) -> Node:
+    copy = drafts.clone(node)
+    copy.graph = call.graph
+    copy.proto.device = copy.proto.device or call.proto.device
+    copy.proto.attr.pop("_class", None)
+    given = call.proto.attr["f"].func.attr if call.op in ops.CALLS else call.proto.attr
+    for key in [key for key, attr in copy.proto.attr.items() if attr.placeholder in given]:
+        copy.proto.attr[key].CopyFrom(given[copy.proto.attr[key].placeholder])
+    return copy
