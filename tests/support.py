@@ -61,6 +61,19 @@ def patched(graph, text, **options):
     return patchlang.apply(graph, text=text, **options).graph
 
 
+def used(graph, name, keeps=True, x=None, output="y", tolerance=1e-5, **params):
+    """The graph after a library patch, which must then have nothing left to do."""
+    result = patchlang.apply(graph, f"std/{name}", params=params)
+    assert patchlang.apply(result.graph, f"std/{name}", params=params, verify=False).graph == result.graph
+    if keeps:
+        assert_close(run(result.graph, output, x=x), run(graph, output, x=x), tolerance)
+    return result.graph
+
+
+def ending(define, **options):
+    return build(lambda: tf.identity(define(), name="y"), **options)
+
+
 def verdicts(graph, text, **options):
     return {verdict.name: verdict for verdict in patchlang.apply(graph, text=text, **options).report.outputs}
 

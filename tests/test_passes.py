@@ -2,15 +2,11 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, build, noise, op_counts, patched, placeholder, run, trained, v1
+from support import assert_close, ending, noise, op_counts, patched, placeholder, run, trained, v1
 
 X = noise(3, 4)
 FLOW = {"Switch", "Merge", "Enter", "Exit", "While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase"}
 BOTH_FORMS = pytest.mark.parametrize("old", [True, False], ids=["tf1", "tf2"])
-
-
-def ending(define, **options):
-    return build(lambda: tf.identity(define(), name="y"), **options)
 
 
 def passed(original, statement, x=X, output="y"):
@@ -38,7 +34,10 @@ def test_constants_fold_with_what_shapes_make_constant():
     [
         (lambda: tf.reduce_mean(tf.raw_ops.Fill(dims=[4096, 4096, 4], value=2.0), [0, 1]), "Fill"),
         (lambda: tf.cast(tf.constant(noise(4), tf.float16), tf.float32) * 2, "Cast"),
-        (lambda: tf.quantization.dequantize(tf.constant(np.uint8([1, 9, 80, 200]), tf.quint8), -1, 1) * 2, "Dequantize"),
+        (
+            lambda: tf.quantization.dequantize(tf.constant(np.uint8([1, 9, 80, 200]), tf.quint8), -1, 1) * 2,
+            "Dequantize",
+        ),
     ],
 )
 def test_what_folding_would_enlarge_stays(weights, op):

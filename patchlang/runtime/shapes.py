@@ -21,6 +21,7 @@ from ..graph.node import Node, Tensor
 from ..graph.schema import AttrValue, GraphDef
 from ..graph.shapes import Shape
 from .client import TensorFlow, grouped, pack_attrs
+from .partial import partial_shape
 from .process import RunError
 
 _CLAIMING = ops.BRANCHES | ops.LOOPS | {ops.ARGUMENT}  # they have other ways to claim a shape
@@ -125,7 +126,9 @@ class Shapes(Analysis[_Mirrored]):
         if links is None or not self.tf.is_safe(node.op) or self.model.calls_functions(node.op):
             return None, [], [], []
         try:
-            return node.op, pack_attrs(node), grouped(node, links), []
+            is_computed = node.op == "Reshape" and attrs.whole_input(node, 1) is None
+            known = [partial_shape(node.inputs[-1], self._known)] if is_computed and node.inputs else []
+            return node.op, pack_attrs(node), grouped(node, links), known
         except RunError:
             return None, [], [], []
 

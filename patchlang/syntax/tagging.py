@@ -14,7 +14,7 @@ from lark import Lark, Token
 from lark.parsers.lalr_analysis import Shift
 
 RESERVED = frozenset({"all", "any", "not", "true", "false", "_"})
-JOINING = frozenset({"with", "where", "to", "on", "of", "after", "before", "into", "within"} | {"and", "or", "else"})
+JOINING = {"with", "where", "to", "on", "of", "after", "before", "into", "within", "and", "or", "else", "|"}
 _MAX_STACK = 2000
 
 _Stack: TypeAlias = tuple[int, ...]

@@ -22,7 +22,9 @@ def restless_op(side: Side, tensor: Tensor) -> Node | None:
 
 def draw_alike(old: Side, new: Side) -> bool:
     """Whether both graphs have the same random ops, to which the check gives the same seeds."""
-    first, second = ({(node.id, node.op) for node in side.session.restless if ops.is_random(node.op)} for side in (old, new))
+    first, second = (
+        {(node.id, node.op) for node in side.session.restless if ops.is_random(node.op)} for side in (old, new)
+    )
     return first == second
 
 
