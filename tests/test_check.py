@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import build, nodes, noise, patched, placeholder, refusal, run, v1, verdicts
+from support import build, ending, nodes, noise, patched, placeholder, refusal, run, v1, verdicts
 
 import patchlang
 
@@ -221,3 +221,47 @@ def test_a_new_extern_op_is_never_called_unchanged(net):
     patch = 'extern op Fused -> float32[-1, 8]; replace pool with Fused(conv3/Relu6, mode="avg", axes=[1, 2])'
     assert verdicts(net, patch)["probs"].status == "unchecked"
     assert list(nodes(patched(net, patch))["pool"].attr["axes"].list.i) == [1, 2]
+
+
+def looked_up():
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["cat", "dog"], [1.0, 2.0]), -1.0)
+    return table.lookup(placeholder("s", [None, 4], tf.string)) + placeholder()
+
+
+def masked():
+    ids = placeholder(shape=[1, 6], dtype=tf.int32)
+    return tf.gather(noise(500), ids) * tf.cast(tf.not_equal(ids, 0), tf.float32)
+
+
+@pytest.mark.parametrize(
+    ("define", "fault"),
+    [
+        (lambda: (lambda x: tf.nn.relu6(x) + x % 0.25 * 100)(placeholder(shape=[64, 256])), "set op = Relu on Relu6()"),
+        (looked_up, "set value = [5, 9] on [1, 2]"),
+        (masked, "replace NotEqual() with Fill([1, 6], true)"),
+        (lambda: tf.nn.relu(v1.placeholder_with_default(tf.ones([2, 4]), [None, 4])), "set op = Abs on Relu()"),
+        (lambda: placeholder("a") - placeholder("b"), "rename a to t; rename b to a; rename t to b"),
+        (lambda: tf.tanh(tf.sin(placeholder())), "outputs y, f = Sin; replace f with Neg(_)"),
+        (lambda: tf.split(placeholder(), 2, 1)[0], "outputs y, split:1; replace split:1 with Neg(_)"),
+        (lambda: tf.argmax(tf.abs(dense(placeholder())), 1), "bypass Abs()"),
+    ],
+)
+def test_changes_that_are_easy_to_miss(define, fault):
+    assert "has changed" in refusal(ending(define), f"{fault}; expect unchanged", 3)
+
+
+@pytest.mark.parametrize(
+    ("define", "patch"),
+    [
+        (lambda: tf.cast(placeholder(dtype=tf.uint8), tf.float32) * 2, "inputs x: float32; bypass Cast()"),
+        (lambda: tf.argmax(tf.nn.softmax(dense(placeholder())), 1), "bypass Softmax()"),
+        (lambda: tf.tanh(tf.sin(placeholder())), "outputs features = Sin"),
+        (
+            lambda: tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, tf.sin(x)), (0, placeholder()))[1],
+            "sort nodes",
+        ),
+    ],
+)
+def test_edits_that_only_look_like_changes(define, patch):
+    found = verdicts(ending(define), f"{patch}; expect unchanged").values()
+    assert {verdict.status for verdict in found} - {"gone"} == {"unchanged"}

@@ -131,3 +131,17 @@ def test_merged_graphs_keep_their_loops_apart(old):
     first = expected(loop, lambda x: np.sin(x) - 0.25, X)
     assert_close(run(merged, "y", {"pre/x": X}), expected(loop, lambda x: np.tanh(x) - 0.25, first))
     assert "x" not in nodes(merged)
+
+
+@pytest.mark.parametrize("kind", [cond, nested])
+def test_the_nodes_of_tf1_control_flow_can_be_edited_too(kind):
+    graph = build(lambda: tf.identity(kind(placeholder()) * 1, name="y"), old_control_flow=True)
+    patch = """
+        replace any $s @ Switch($x, $p) where dtype($x) == float32 and op($p) != "LoopCond"
+          with [Mul($s, 1), Mul($s:1, 1)]
+        replace any Enter() where dtype(_) == float32 and _.is_constant with Mul(_, 1)
+        add node tap after Tanh()
+        add node unread = Neg(tap)
+        expect unchanged
+    """
+    assert_close(run(patched(graph, patch), "y", x=abs(X)), run(graph, "y", x=abs(X)))

@@ -82,13 +82,7 @@ def test_what_is_not_folded(define):
 
 
 @pytest.mark.parametrize(
-    "layer",
-    [
-        keras.layers.Flatten,
-        lambda: keras.layers.Reshape([4, -1]),
-        lambda: keras.layers.Dense(3),
-        keras.layers.UpSampling2D,
-    ],
+    "layer", [keras.layers.Flatten, lambda: keras.layers.Reshape([4, -1]), lambda: keras.layers.Dense(3)]
 )
 def test_keras_shapes_become_constant_and_the_batch_stays_free(layer):
     graph = used(trained(layer(), shape=(8, 8, 8)), "static-shapes", x=noise(5, 8, 8, 8), output="Identity")

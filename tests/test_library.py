@@ -10,7 +10,7 @@ from support import assert_close, ending, nodes, noise, op_counts, placeholder, 
 import patchlang
 from patchlang.syntax.library import library
 
-X = noise(2, 3, 4, 5) * 4
+X, BYTES = noise(2, 3, 4, 5) * 4, np.uint8([1, 9, 80, 200, 7])
 
 
 @pytest.mark.parametrize("name", library())
@@ -47,7 +47,7 @@ LOWERINGS = [
     ("add-n", "AddN", lambda x: tf.add_n([x, tf.sin(x), tf.raw_ops.AddN(inputs=[x * x]), x, -x])),
     ("fused-batch-norm", "FusedBatchNormV3", lambda x: norm(norm(x, "NHWC", False), "NCHW", False)),
     ("fused-batch-norm", "FusedBatchNormV3", lambda x: norm(norm(x, "NCHW", True), "NHWC", True)),
-    ("dequantize", "Dequantize", lambda x: x * tf.quantization.dequantize(tf.constant(np.uint8([1, 9, 80, 200, 7]), tf.quint8), -1, 1)),
+    ("dequantize", "Dequantize", lambda x: x * tf.quantization.dequantize(tf.constant(BYTES, tf.quint8), -1, 1)),
     ("batch-matmul", "BatchMatMulV2", lambda x: tf.raw_ops.BatchMatMulV2(x=x, y=noise(2, 4), adj_x=True, adj_y=True)),
     ("batch-matmul", "BatchMatMulV2", lambda x: tf.matmul(x, tf.sin(x), transpose_b=True)),
     ("batch-matmul", "BatchMatMulV2", lambda x: tf.matmul(x, noise(3, 5, 2))),
@@ -94,8 +94,8 @@ def test_preprocess(params, given, expected, first):
 
 @pytest.mark.parametrize(
     ("name", "params", "share", "tolerance"),
-    [("quantize-weights", {}, 0.3, 3e-2), ("quantize-weights", {"bits": 16}, 0.55, 2e-4), ("half-weights", {}, 0.55, 1e-3),
-     ("round-weights", {"levels": 64}, 0.4, 1e-1)],
+    [("quantize-weights", {}, 0.3, 3e-2), ("quantize-weights", {"bits": 16}, 0.55, 2e-4),
+     ("half-weights", {}, 0.55, 1e-3), ("round-weights", {"levels": 64}, 0.4, 1e-1)],
 )  # fmt: skip
 def test_smaller_weights(name, params, share, tolerance):
     original = ending(lambda: tf.matmul(placeholder(shape=[None, 128]), noise(128, 128)) + noise(128))

@@ -5,6 +5,8 @@ import pytest
 import tensorflow as tf
 from support import assert_close, build, nodes, noise, op_counts, patched, placeholder, refusal, run, save
 
+import patchlang
+
 X = noise(3, 4)
 
 
@@ -161,3 +163,17 @@ def test_no_setting_is_lost_silently(zoo, rule, loses):
         assert "would lose alpha=0.3 of leaky" in refusal(zoo, f"replace {rule}", 1)
     else:
         assert patched(zoo, f"replace {rule}") != zoo
+
+
+def test_a_new_nodes_setting_answers_for_one_old_node():
+    graph = build(lambda: tf.nn.leaky_relu(tf.nn.leaky_relu(placeholder(), 0.1), 0.3))
+    assert "alpha=0.1" in refusal(graph, "replace LeakyRelu(LeakyRelu($x), alpha=$a) with LeakyRelu($x, alpha=$a)", 1)
+
+
+def test_named_patterns_bind_their_variables_and_hold_their_conditions(zoo):
+    patch = """
+        pattern Factor = $k @ Const() where size($k) == 1
+        pattern Scaled = Mul($x, Factor()) | Add($x, Factor())
+        for Scaled() { note name(_) + " " + str(value($k)) }
+    """
+    assert patchlang.apply(zoo, text=patch).report.steps[0].notes == ["head/half 0.5"]

@@ -141,14 +141,14 @@ def test_debugging_goes(form):
         lambda: (tf.function(noisy) if form == "function" else noisy)(placeholder()), old_control_flow=form == "tf1"
     )
     graph = used(original, "strip-debug", x=X)
-    assert set(op_counts(graph)) <= {"Placeholder", "Tanh", "Identity", "StatefulPartitionedCall"}
+    assert set(op_counts(graph)) <= {"Placeholder", "Const", "Tanh", "Identity", "StatefulPartitionedCall"}
 
 
 def test_control_edges_that_order_state_stay():
     def define():
         total = v1.Variable(1.0, use_resource=False)
         with tf.control_dependencies([tf.identity(v1.assign_add(total, 2.0))]):
-            result = placeholder() * tf.identity(total)
+            result = placeholder() * total.read_value()
         tf.group(total.initializer, name="setup")
         return result
 

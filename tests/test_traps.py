@@ -205,3 +205,15 @@ def test_pinned_and_channels_first_nodes_are_checked_and_kept():
     assert verdicts(original, "set op = Abs on Relu()")["y"].status == "changed"
     assert verdicts(original, "rename Relu to r")["y"].type == "float32[2, 5, 4, 2]"
     assert nodes(patched(original, "rename Relu to r"))["Conv2D"] == nodes(original)["Conv2D"]
+
+
+@pytest.mark.parametrize(("target", "patch"), [([-1, 8], "inputs x: [1, -1, 4]"), ([1, 8], "inputs Tanh: [-1, 2, 4]")])
+def test_other_ways_to_free_a_fixed_dimension(target, patch):
+    graph = build(lambda: tf.sin(tf.reshape(tf.tanh(placeholder(shape=[1, 2, 4])), target, name="flatten")))
+    assert "flatten is a Reshape that still fixes it" in refusal(graph, patch, 3)
+
+
+def test_one_replaced_output_of_several_keeps_its_name():
+    graph = patched(build(lambda: tf.nn.top_k(placeholder(), 2, name="k")), "replace k:0 with Neg(_)")
+    assert_close(run(graph, "k:0", x=X), -np.sort(X)[:, :1:-1])
+    assert_close(run(graph, "k:1", x=X), np.argsort(-X)[:, :2])

@@ -121,7 +121,7 @@ def _const(node: Node, positional: Sequence[Any], keywords: Mapping[str, Any], l
     value = attrs.decode(values[0]) if isinstance(values[0], AttrValue) else values[0]
     dtype = keywords.get("dtype", attrs.value_of(node, "dtype"))
     if dtype is not None:
-        to_attr(dtype, "dtype", signatures.require_attr(node.graph.model, "Const", "dtype"))
+        dtype = attrs.decode(to_attr(dtype, "dtype", signatures.require_attr(node.graph.model, "Const", "dtype")))
     tensor = constant(node.graph, value, dtype)
     tensor.node.proto.device = node.proto.device
     return tensor
@@ -157,7 +157,8 @@ def _connect(
             return dtypes.from_enum(arg.type)
         values = [value for other, group in groups if other.type_attr == key for value in group]
         inherited = attrs.value_of(like, key) if like and like.op == node.op else None
-        return settings.get(key) or _common_type(values, node.graph.model.attr_specs(node.op)[key], inherited)
+        stated: DType | None = attrs.value_of(node, key) if key in settings else None
+        return stated or _common_type(values, node.graph.model.attr_specs(node.op)[key], inherited)
 
     connected = []
     for arg, group in groups:

@@ -28,7 +28,8 @@ class Editor:
 
     def offer(self, node: Node) -> None:
         """Make a new node an output, for as long as nothing reads it."""
-        if node.graph is self.model.main and not node.uses and node.op not in ops.INPUTS:
+        is_main = node.graph is self.model.main and not Contexts.on(self.model).around(node)
+        if is_main and not node.uses and node.op not in ops.INPUTS:
             self._unread[node] = [node.graph.add_result(tensor) for tensor in endpoints.results_of(node)]
 
     def set_outputs(self, outputs: Sequence[tuple[Tensor, Node | None]]) -> None:
@@ -93,6 +94,8 @@ class Editor:
             return False
         site = Site.at(Tensor(old, min(results)), name)
         needed = set[Node]().union(*(walk.needed_after(old, tensor.node) for tensor in results.values()))
+        if old.uses and all(reader in needed for reader in old.readers()):
+            raise MisfitError(f"this would make a cycle: the replacement depends on every reader of {old}")
         if old.op == ops.ARGUMENT or (old in needed and (old.op in ops.INPUTS or old.op in ops.STATE)):
             # Others know it by its name, so it stays as it is.
             for port, tensor in results.items():
@@ -119,6 +122,8 @@ class Editor:
                 graph.swap_control(taker, None, waits_for)
             graph.moved[Tensor(old, port)] = tensor
             self.model.note_move((old.id, port), tensor)
+        if old.uses:
+            raise MisfitError(f"{old} holds its branch or loop together, so it cannot be replaced")
         graph.remove([old])
         if offered := self._unread.pop(old, None):
             self._unread[first.node] = offered

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import MisfitError, a, listing, shortened
+from ..diagnostics import MisfitError, a, listing, printable, shortened
 from ..graph import arrays, attrs, dtypes, shapes
 from ..graph.arrays import Array
 from ..graph.dtypes import DType
@@ -32,7 +32,7 @@ def show(value: Any, whole: bool = False) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, str | bytes):
-        return f'"{value if isinstance(value, str) else value.decode(errors="replace")}"'
+        return f'"{printable(value if isinstance(value, str) else value.decode(errors="replace"))}"'
     if isinstance(value, list):
         shown = value if whole else value[:12]
         return "[" + ", ".join(show(item, whole) for item in shown) + (", ...]" if len(shown) < len(value) else "]")
@@ -134,6 +134,8 @@ def _field(value: Any, kind: str, key: str) -> Any:
             return value.encode(errors="surrogateescape") if isinstance(value, str) else value
         case "type", DType():
             return value.enum
+        case "type", str() if value in dtypes.BY_NAME:
+            return dtypes.BY_NAME[value].enum
         case "func", str():
             return {"name": value}
         case "shape", list():

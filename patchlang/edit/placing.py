@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..diagnostics import MisfitError
 from ..graph import attrs, ops, walk
-from ..graph.frames import Branch, Context, Contexts, loops
+from ..graph.frames import Context, Contexts, Loop, loops
 from ..graph.graph import Graph
 from ..graph.node import Node, Tensor
 from . import drafts
@@ -74,7 +74,7 @@ def place(tensor: Tensor, site: Site, name: str | None = None, identity: int | N
 def tie(node: Node, context: Context) -> None:
     """Make a node run only in this context, if its inputs do not already."""
     if context and Contexts.on(node.graph.model).around(node)[: len(context)] != context:
-        node.graph.swap_control(node, None, [_anchor(context)])
+        node.graph.swap_control(node, None, [_anchor(context, node.name)])
 
 
 def is_within(tensor: Tensor, site: Site) -> bool:
@@ -116,13 +116,23 @@ def _readable(tensor: Tensor, site: Site, as_it_is: bool = False) -> Tensor:
     return tensor
 
 
-def _anchor(context: Context) -> Node:
+def _anchor(context: Context, scope: str) -> Node:
     level = context[-1]
-    if not isinstance(level, Branch):
-        return next((reader for reader in level.enter.readers() if reader.op in ops.MERGES), level.enter)
-    switch = level.switch
-    source = switch.graph.follow(Tensor(switch, level.taken))
-    return control_source(place(source, Site.at(source)))
+    if isinstance(level, Loop):
+        enters = [n for n in level.enter.graph.with_op(ops.ENTERS) if n.proto.attr["frame_name"].s == level.frame]
+        return next((reader for enter in enters for reader in enter.readers() if reader.op in ops.MERGES), level.enter)
+    graph = level.switch.graph
+    predicate = graph.follow(level.predicate)
+    if predicate.node.op == "LoopCond":
+        source = graph.follow(Tensor(level.switch, level.taken))
+        return control_source(place(source, Site.at(source)))
+    # A Switch of the predicate itself, as TensorFlow makes one: it keeps no data alive, and no edit is aimed at it.
+    pivots = (n for n in predicate.node.readers() if n.op == "Switch" and n.inputs[0] == predicate)
+    pivot = next((n for n in pivots if n.inputs[1].behind_identities() == predicate), None)
+    if pivot is None:
+        pivot = drafts.build(graph, "Switch", [predicate, predicate]).node
+        _add(pivot, Site.at(predicate, scope), None)
+    return control_source(Tensor(pivot, level.taken))
 
 
 def control_source(tensor: Tensor) -> Node:

@@ -13,6 +13,12 @@ from .literals import check_attr, show
 
 # They describe one node's place or outputs, so they would be wrong on another.
 _NOT_COPIED = ("_output_shapes", "_class", "_handle_dtypes", "_handle_shapes")
+_HOW_TO_RUN = ("config", "config_proto", "executor_type")
+# The private attrs that import reads.
+_PRIVATE = {
+    "_class": OpDef.AttrDef(name="_class", type="list(string)"),
+    "_output_shapes": OpDef.AttrDef(name="_output_shapes", type="list(shape)"),
+}
 
 
 def require_op(model: Model, op: str) -> OpDef | None:
@@ -33,7 +39,7 @@ def require_attr(model: Model, op: str, key: str) -> OpDef.AttrDef | None:
         inputs = [arg.name for arg in definition.input_arg]
         hint = did_you_mean(key, [*specs, *inputs]) or f"it has {listing(list(specs), most=12) or 'none'}"
         raise MisfitError(f"{op} has no attr {key}", f"{key} is one of its inputs" if key in inputs else hint)
-    return specs.get(key)
+    return specs.get(key) or _PRIVATE.get(key)
 
 
 def require_attrs(node: Node) -> None:
@@ -50,7 +56,13 @@ def settings(node: Node) -> list[str]:
 
     def matters(key: str, attr: AttrValue) -> bool:
         is_type = attr.HasField("type") or bool(attr.list.type) or (key in specs and "type" in specs[key].type)
-        return not (key.startswith("_") or is_type or key in lengths or attrs.is_default(attr, specs.get(key)))
+        return not (
+            key.startswith("_")
+            or key in _HOW_TO_RUN
+            or is_type
+            or key in lengths
+            or attrs.is_default(attr, specs.get(key))
+        )
 
     return sorted(key for key, attr in node.proto.attr.items() if matters(key, attr))
 

@@ -133,6 +133,8 @@ def _name(word: tree.Name, scope: Scope, as_input: bool) -> Any:
     if name in names.FROM_PYTHON and not names.find(name, scope, scope.graph):
         raise not_a_value(word)
     owner, _, key = name.rpartition(".")
+    if owner == "_" and not word.quoted:
+        return _attribute(tensor(tree.Hole(word.span), scope).node, key, scope)
     if owner and not word.quoted and not names.find(name, scope, scope.graph) and names.find(owner, scope, scope.graph):
         return _attribute(names.tensor_named(owner, scope).node, key, scope)
     return names.tensor_named(name, scope, word.text)
@@ -241,7 +243,7 @@ def _build(op: str, call: tree.Call, scope: Scope, like: Node | None = None) -> 
             keywords[key] = evaluate(arg, scope, as_input=True)
         else:
             keywords[key] = attr_value(arg, scope)
-            scope.trace.mentions.add((None, key))
+            scope.trace.written[key] += 1
     if like:
         scope.trace.mentions.add((like, None))
     return drafts.build(scope.graph, op, positional, keywords, like)

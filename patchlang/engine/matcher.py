@@ -150,8 +150,7 @@ class Matcher:
                 held = [so_far.bindings.get(p.name) for p in pattern.positional if isinstance(p, tree.Binding)]
                 kin = sum(isinstance(value, Tensor) and value in node.inputs for value in held)
                 wanted = a(" or ".join(name.text for name in pattern.ops))
-                found = "an argument" if node.op == ops.ARGUMENT else a(node.op)
-                complaint = f"is {found}, not {wanted}" if slot else f"not {wanted}"
+                complaint = f"is {a(node.op)}, not {wanted}" if slot else f"not {wanted}"
                 self._miss(so_far._replace(score=so_far.score + kin), pattern, slot, complaint)
             return
         so_far = so_far._replace(parts=(*so_far.parts, (node, pattern)), score=so_far.score + 1)

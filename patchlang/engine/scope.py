@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,8 +34,8 @@ class Trace:
     """What the expressions for one edit have done."""
 
     effort: int = 0  # calls of a `def`, and rounds of a comprehension
-    # Attrs that were read, copied or written. None stands for any node, or for all of a node's attrs.
-    mentions: set[tuple[Node | None, str | None]] = field(default_factory=set)
+    mentions: set[tuple[Node, str | None]] = field(default_factory=set)  # attrs read or copied; None means all
+    written: Counter[str] = field(default_factory=Counter)  # attrs given to new nodes
     took_values: bool = False
 
     def spend(self) -> None:

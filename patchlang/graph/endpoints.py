@@ -27,8 +27,13 @@ def inputs(graph: Graph) -> list[Node]:
 def likely_outputs(nodes: list[Node]) -> list[Node]:
     """Those of `nodes` that nothing reads, less constants, savers, initialisers and training ops."""
     unread = [node for node in nodes if not node.uses and not node.followers and not _is_housekeeping(node)]
-    # A loop has an Exit for its counter and each other variable, wanted or not.
-    return [node for node in unread if node.op not in ops.EXITS] or unread or _behind_training(nodes)
+    # A loop has an end for its counter and each other variable, wanted or not.
+    return [node for node in unread if not _ends_loop(node)] or unread or _behind_training(nodes)
+
+
+def _ends_loop(node: Node) -> bool:
+    follows_loop = node.op == "Identity" and any(tensor.node.op in ops.LOOPS for tensor in node.inputs)
+    return node.op in ops.EXITS or (follows_loop and node.name.startswith(node.inputs[0].node.name + "/"))
 
 
 def _behind_training(nodes: list[Node]) -> list[Node]:

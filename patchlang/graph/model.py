@@ -19,6 +19,7 @@ from .snapshot import Origin, Record, Ref, Snapshot
 
 # Up to this GraphDef version, a placeholder's shape [] means unknown rather than scalar.
 _LAST_VERSION_WITHOUT_SCALARS = 21
+_ARGUMENT = OpDef(name=ops.ARGUMENT, output_arg=[OpDef.ArgDef(name="output", type_attr="T")])
 
 
 class Model:
@@ -61,6 +62,8 @@ class Model:
         return self._registry()
 
     def definition(self, op: str) -> OpDef | None:
+        if op == ops.ARGUMENT:
+            return _ARGUMENT
         return self.registered.get(op) or (self.library[op].signature if op in self.library else None)
 
     def attr_specs(self, op: str) -> dict[str, OpDef.AttrDef]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-ARGUMENT = "_Arg"  # stands for a function's argument
-RESULT = "_Retval"  # reads a function's result or a graph's output, so that edits move it like any reader
+# Ops of our own, with names that no real one has.
+ARGUMENT = "function argument"
+RESULT = "graph result"  # reads a function's result or a graph's output, so that edits move it like any reader
 MISSING = ""  # stands for a node that is read but not defined
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})

@@ -41,14 +41,8 @@ class Values(Analysis[_Known]):
 
     def value(self, tensor: Tensor) -> Array:
         if obstacle := self.obstacle(tensor):
-            cause = (
-                f"it depends on {obstacle}, {a(obstacle.op)}"
-                if obstacle is not tensor.node
-                else f"it is {a(obstacle.op)}"
-            )
-            raise MisfitError(
-                f"{tensor} is not constant: {'it is an argument' if cause.endswith('is a _Arg') else cause}"
-            )
+            cause = "it is" if obstacle is tensor.node else f"it depends on {obstacle},"
+            raise MisfitError(f"{tensor} is not constant: {cause} {a(obstacle.op)}")
         try:
             return self._value(tensor)
         except RunError as error:

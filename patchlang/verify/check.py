@@ -11,7 +11,7 @@ import numpy as np
 
 from ..diagnostics import CheckError, counted, listing, located
 from ..edit.literals import show
-from ..graph import arrays, shapes
+from ..graph import arrays, ops, shapes
 from ..graph.arrays import Array
 from ..graph.node import Tensor
 from ..graph.snapshot import Ref, Snapshot
@@ -192,6 +192,8 @@ class Check:
                 f"ran {counted(len(trial.samples), kind)} of {listing(fed)}" if fed else "ran once: there are no inputs"
             )
         notes = list(trial.inputs.given.values())
+        if any(node.op in ops.VARIABLES for node in trial.new.session.nodes):
+            notes.append("the variables hold their initial values, and zeros among them can hide a change")
         for key, wording in _DEPARTURES.items():
             if nodes := trial.new.session.copy.changes[key]:
                 notes.append("the check " + wording.format(nodes=listing([n.described for n in nodes], most=2)))

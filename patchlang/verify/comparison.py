@@ -65,7 +65,9 @@ class Comparison:
         finding = self._by_values(old, pair, tolerance)
         if finding.status != "changed":
             finding = self._by_stubs(old, pair, tolerance) or finding
-        old_op, new_op = randomness.restless_op(old, pair.old), randomness.restless_op(new, pair.new)
+        # A small mask is often drawn twice in a row, so it takes more runs to be sure that a change is one.
+        old_op = randomness.restless_op(old, pair.old, runs=12 if finding.status == "changed" else 1)
+        new_op = randomness.restless_op(new, pair.new)
         if finding.status == "changed" and old_op and not randomness.draw_alike(old, new):
             return Finding("unchecked", detail=f"the original differs from run to run, through {old_op.described}")
         finding.notes += filter(None, [randomness.note(old_op, new_op)])
@@ -83,6 +85,7 @@ class Comparison:
             return own  # it has no other value to show
         witnesses = self._witnesses.find(pair.old)
         self.trial.new.fetch(witness.new for witness in witnesses)
+        witnesses = list(dict.fromkeys(self._unbypassed(side, witness, tolerance) for witness in witnesses))
         findings = [self._measure(side, witness, tolerance) for witness in witnesses]
         changed = next((finding for finding in findings if finding.status == "changed"), None)
         if len(weak) < len(values):
@@ -102,6 +105,14 @@ class Comparison:
             own.notes.append(f"its own values are {why}, so {witnesses[0].new} is compared too")
         return own
 
+    def _unbypassed(self, side: Side, witness: Pair, tolerance: float | None) -> Pair:
+        """A bypassed op is an edit after the witness, unless its work has moved into the tensor before it."""
+        same = self.trial.lineage.before.tensor(witness.new.ref)
+        if same and same != witness.old and same.node in side.session.nodes and is_fetchable(same):
+            earlier = Pair(same, witness.new)
+            return earlier if self._measure(side, earlier, tolerance).status == "unchanged" else witness
+        return witness
+
     def _by_tail(self, side: Side, pair: Pair, witnesses: list[Pair], own: Finding, tolerance: float | None) -> Finding:
         """The witnesses agree, which says nothing of an edit after them."""
         values = side[pair.old]
@@ -120,22 +131,21 @@ class Comparison:
         finding = _compared(pair, olds, news, tolerance, samples)
         # On some inputs a model amplifies rounding. A user's own tolerance holds all the same.
         while tolerance is None and finding.status == "changed" and len(samples) > 1 and finding.error:
-            if finding.error > 10 * self._sensitivity(side, pair.old, finding.sample):
+            index = finding.sample
+            if not measures.is_within_noise(olds[index], news[index], self._nudged(side, pair.old, index)):
                 break
-            samples = [index for index in samples if index != finding.sample]
+            samples = [other for other in samples if other != index]
             finding = _compared(pair, olds, news, tolerance, samples)
+            finding.notes.append(f"sample {index + 1} is set aside: on it, rounding alone moves the original as much")
         return finding
 
-    def _sensitivity(self, side: Side, old: Tensor, index: int) -> float:
-        """How far the original moves when a sample's floats are nudged."""
+    def _nudged(self, side: Side, old: Tensor, index: int) -> Array:
+        """The original's value when a sample's floats are a little off."""
         rng, feeds = np.random.default_rng(0), side.feeds(self.trial.samples[index])
         for tensor, value in feeds.items():
             if measures.is_float(value) and value.size > 1:
                 feeds[tensor] = (value * (1 + _NUDGE * rng.standard_normal(value.shape))).astype(value.dtype)
-        values = list(side[old])
-        values[index] = side.session.run(feeds, [old])[0]
-        moved = measures.distances(side[old], values)[index]
-        return moved if math.isfinite(moved) else 0.0
+        return side.session.run(feeds, [old])[0]
 
     def _by_stubs(self, side: Side, pair: Pair, tolerance: float | None) -> Finding | None:
         """An op that cannot run here gives the same values only if it is the same op on the same inputs."""

@@ -13,7 +13,7 @@ from ..graph.schema import Example
 from ..runtime.client import TensorFlow
 from ..runtime.data import apply_op
 
-_WORDS = ("the", "of", "and", "model", "good", "bad", "a", "b", "1", "2", "def", "return", "if", "class")
+_WORDS = ("The", "of", "and", "MODEL", "good!", "bad,", "a", "b", "1", "2", "def", "return", "if", "é", " x")
 _RATE = 16_000
 
 

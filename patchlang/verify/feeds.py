@@ -45,6 +45,8 @@ class Source:
     def draw(self, shape: tuple[int, ...], scale: Scale) -> Array:
         # By name, so that the values do not hang on the order of the nodes.
         rng = np.random.default_rng([zlib.crc32(str(self.tensor).encode()), scale.value])
+        if self.hint.keys is not None and scale is not Scale.UNIT:
+            return np.asarray(rng.choice(self.hint.keys, shape), arrays.numpy_type(self.dtype))
         if self.dtype is dtypes.STRING:
             return encoded(self.hint.decoder, shape, rng, self._tf)
         element = arrays.numpy_type(self.dtype)
@@ -70,6 +72,8 @@ def _numbers(hint: Hint, dtype: dtypes.DType, shape: tuple[int, ...], scale: Sca
         return np.full(shape, hint.fixed)
     if hint.bounds:
         values = rng.uniform(*hint.bounds, shape)
+        if hint.bounds[0] == 0 and scale is Scale.UNIT and shape:  # as a padded sequence ends
+            values[..., shape[-1] - shape[-1] // 3 :] = 0
         return np.floor(values) if hint.is_whole else values
     if dtype.kind == "bool":
         return rng.random(shape) < 0.7

@@ -2,67 +2,59 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from ..diagnostics import listing
 from ..graph import attrs, ops, walk
-from ..graph.node import Node
-from ..graph.shapes import Shape
-from ..graph.snapshot import Ref
+from ..graph.node import Node, Tensor
 from ..runtime.process import RunError
 from .blame import node_named
 from .feeds import Scale
 from .inputs import Sample
-from .trial import Trial
+from .trial import Trial, is_fetchable
 
 
 def try_freed_dimensions(trial: Trial) -> str | None:
     """Gives a note for the report. Raises if the graph does not really take other sizes."""
     bench, first = trial.bench, trial.samples[0]
-    sizes: dict[Ref, Shape] = {}
-    told = []
-    frees_batch = False
+    sizes: dict[Tensor, tuple[int, ...]] = {}
     for new, value in trial.new.feeds(first).items():
-        old = trial.lineage.predecessor(new)
-        if old is None or old.node.op not in ops.PLACEHOLDERS or new.node.op not in ops.PLACEHOLDERS:
-            continue
-        before, after = bench.source(old).declared, bench.source(new).declared
-        if before is None or after is None or not len(before) == len(after) == value.ndim:
-            continue
-        if freed := [axis for axis, size in enumerate(after) if size == -1 != before[axis]]:
+        old = trial.lineage.predecessor(new) if new.node.op in ops.PLACEHOLDERS else None
+        before, after = bench.source(old).declared if old else None, bench.source(new).declared
+        if before and after and len(before) == len(after) == value.ndim:
+            is_freed = [now == -1 != was for was, now in zip(before, after, strict=True)]
             # A multiple keeps whatever a stride needs to divide.
             other = [size + 2 if axis == 0 else 2 * size for axis, size in enumerate(value.shape)]
-            sizes[new.ref] = tuple(other[axis] if axis in freed else size for axis, size in enumerate(value.shape))
-            frees_batch |= 0 in freed
-            told.append(f"{new}: {list(sizes[new.ref] or ())}")
+            if any(is_freed):
+                sizes[new] = tuple(np.where(is_freed, other, value.shape).tolist())
     if not sizes:
         return None
-    batch = next(iter(sizes.values())) or (first.guess.batch,)
-    guess = first.guess._replace(batch=batch[0]) if frees_batch else first.guess
-    reshape = _fixing_batch(trial) if frees_batch else None
+    told = listing([f"{tensor}: {list(shape)}" for tensor, shape in sizes.items()])
+    guess = first.guess._replace(batch=next(iter(sizes.values()))[0])
+    sample = Sample(guess, Scale.POSITIVE, {tensor.ref: shape for tensor, shape in sizes.items()})
     try:
-        trial.new.run(Sample(guess, Scale.POSITIVE, sizes))
-        if reshape:
-            raise RunError("the batch is mixed into another dimension")
+        if reshape := _mixing_batch(trial, sample):
+            raise RunError(f"node '{reshape}' mixes the batch with another dimension")
+        trial.new.run(sample)
     except RunError as error:
-        blamed = reshape or _reshape_behind(trial, error.node)
-        error.node = blamed.name if blamed else error.node
-        error.notes.append(f"the patch frees a dimension, so the graph was also run with {', '.join(told)}")
-        error.notes += [f"{blamed} is a Reshape that still fixes it"] if blamed else []
+        error.notes.append(f"the patch frees a dimension, so the graph was also run with {told}")
+        failed = node_named(trial.lineage.after, error.node)
+        if blamed := next(filter(_is_fixed_reshape, walk.reach([failed] if failed else [], walk.data_producers)), None):
+            error.notes.append(f"{blamed} is a Reshape that still fixes it")
         raise
-    return f"the freed dimensions also run, with {', '.join(told)}"
+    return f"the freed dimensions also run, with {told}"
 
 
-def _fixing_batch(trial: Trial) -> Node | None:
-    """A Reshape to [1, -1] runs on any batch, and gives nonsense."""
-    before, after = map(trial.bench.shapes, (trial.lineage.before, trial.lineage.after))
-    for node in trial.new.session.copy.nodes:
-        old = trial.lineage.predecessor(node.inputs[0]) if node.op == "Reshape" and not node.graph.name else None
-        if old:
-            was, now, result = before.shape(old), after.shape(node.inputs[0]), after.shape(node.outputs[0])
-            if was and now and result and now[0] == -1 != result[0] == was[0]:
+def _mixing_batch(trial: Trial, sample: Sample) -> Node | None:
+    """A Reshape with a -1 may run at any size, and give nonsense."""
+    for node in filter(_is_fixed_reshape, trial.new.session.nodes):
+        ends = [node.inputs[0], Tensor(node)]
+        if all(map(is_fetchable, ends)) and -1 in attrs.value_of(node.inputs[1].behind_identities().node, "value"):
+            usual, other = ({value.shape[:1] for value in trial.new.run(s, ends)} for s in (trial.samples[0], sample))
+            if len(usual) < len(other):
                 return node
     return None
 
 
-def _reshape_behind(trial: Trial, name: str | None) -> Node | None:
-    node = node_named(trial.lineage.after, name)
-    behind = walk.reach([node] if node else [], walk.data_producers)
-    return next((other for other in behind if other.op == "Reshape" and attrs.whole_input(other, 1) is not None), None)
+def _is_fixed_reshape(node: Node) -> bool:
+    return node.op == "Reshape" and attrs.whole_input(node, 1) is not None

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from ..graph import attrs, calls, dropout, dtypes, ops, walk
+from ..graph import attrs, calls, dropout, dtypes, liveness, ops, walk
+from ..graph.arrays import Array
 from ..graph.node import Node, Tensor, Use
 from ..graph.shapes import Shape
 from ..runtime.shapes import Shapes
@@ -37,11 +38,14 @@ class Hint(NamedTuple):
     is_whole: bool = False
     is_scalar: bool = False  # unless the graph declares otherwise
     decoder: Node | None = None  # the op that parses a string
+    keys: Array | None = None  # of the table that it is looked up in
 
 
 def hint_for(tensor: Tensor, shape: Shape, inferred: Shapes) -> Hint:
     dtype, name = tensor.dtype or dtypes.FLOAT32, tensor.node.name
     uses = list(islice(readers(tensor), _MOST_READERS))
+    if (keys := next((k for use in uses if (k := _table_keys(use)) is not None), None)) is not None:
+        return Hint(keys=keys)
     if dtype is dtypes.STRING:
         decoder = next((use.reader for use in uses if _DECODERS.match(use.reader.op)), None)
         return Hint(decoder=decoder, is_scalar=decoder is not None and decoder.op.startswith("Decode"))
@@ -109,6 +113,15 @@ def _index_limit(use: Use, inferred: Shapes) -> int | None:
     if not isinstance(shape, list | tuple) or axis is None or not -len(shape) <= int(axis) < len(shape):
         return None
     return int(shape[int(axis)]) if shape[int(axis)] > 0 else None
+
+
+def _table_keys(use: Use) -> Array | None:
+    table = use.reader.inputs[0].behind_identities().node
+    if not use.reader.op.startswith("LookupTableFind") or table.op not in ops.TABLES:
+        return None
+    sources = (node.inputs[1].behind_identities().node for node in liveness.initializers(table) if len(node.inputs) > 2)
+    keys = next((attrs.value_of(source, "value") for source in sources if source.op == "Const"), None)
+    return keys.ravel() if keys is not None and keys.size else None
 
 
 def _steers_a_loop(tensor: Tensor) -> bool:

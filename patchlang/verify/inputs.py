@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..graph import arrays, ops, shapes
+from ..graph import arrays, dtypes, ops, shapes
 from ..graph.arrays import Array
 from ..graph.node import Tensor
 from ..graph.shapes import Shape
@@ -40,12 +40,16 @@ class Inputs:
         self.given: dict[Tensor, str] = {}  # what the report must say
         self._new: Session | None = None
         self._old_cuts: dict[Tensor, Tensor] = {}  # tensors of the original, with the inputs that replace them
+        self._opened: set[Ref] = set()  # inputs with a default that are fed all the same
         self._pending: set[Tensor] = set()
 
     def new_session(self, tensors: Sequence[Tensor]) -> Session:
         after = self._lineage.after
-        defaults = map(Tensor, after.main.with_op(["PlaceholderWithDefault"]))
-        self._new = self._bench.session(after, tensors, [t for t in defaults if t.ref in self._feeds])
+        defaults = list(map(Tensor, after.main.with_op(["PlaceholderWithDefault"])))
+        self._opened = {tensor.ref for tensor in defaults if tensor.ref in self._feeds}
+        if not after.main.with_op(ops.PLACEHOLDERS):  # then those that are no flags are the graph's real inputs
+            self._opened |= {t.ref for t in defaults if self._bench.source(t).declared and t.dtype is not dtypes.BOOL}
+        self._new = self._bench.session(after, tensors, [tensor for tensor in defaults if tensor.ref in self._opened])
         for new in self._new.inputs():
             if (old := self._lineage.predecessor(new)) and not self._is_input(old):
                 self._old_cuts[old] = new
@@ -57,7 +61,7 @@ class Inputs:
         for old in map(Tensor, before.main.with_op(["PlaceholderWithDefault"])):
             kept = after.tensor(old.ref)
             is_replaced = kept.node.op not in ops.INPUTS if kept else self._replacement(old) is not None
-            if (is_replaced or old.ref in self._feeds) and old not in self._old_cuts:
+            if (is_replaced or old.ref in self._feeds or old.ref in self._opened) and old not in self._old_cuts:
                 cuts.append(old)
         return self._bench.session(before, tensors, cuts)
 
@@ -96,6 +100,8 @@ class Inputs:
         if new is None:
             return None
         if self._is_input(new) or (self._new and new in self._new.copy.feeds):
+            if new.ref != old.ref and old not in self._old_cuts and self._lineage.before.tensor(new.ref):
+                self.given[old] = f"in the original, {old} is given the value of {new}"
             return self._value(new, sample)
         self.given[old] = f"in the original, {old} is given the value of its replacement, which is itself not checked"
         return self._compute(self._bench.session(new.node.graph.model, [new]), new, sample)
@@ -103,6 +109,10 @@ class Inputs:
     def _replacement(self, old: Tensor) -> Tensor | None:
         """What stands for an input of the original. It may have been folded away since, so look back for it."""
         lineage = self._lineage
+        namesake = lineage.after.main.names.get(old.node.name)
+        other = lineage.before.tensor((namesake.id, 0)) if namesake and namesake.op in ops.PLACEHOLDERS else None
+        if namesake and other and other != old and other.node.op in ops.PLACEHOLDERS:  # users feed by name
+            return Tensor(namesake)
         if self._new and (new := lineage.successor(old, self._new.nodes)):
             return new
         trail = list(lineage.trail(old))
@@ -131,10 +141,14 @@ class Inputs:
         sample.drawn[tensor] = template
         if not is_modest(template, shape):
             raise RunError(f"{tensor} would be too large at {list(shape)}")
+        if old and self._is_input(old) and old.dtype is not tensor.dtype:  # values that both types can hold
+            narrow = self._bench.source(old) if source.dtype.kind == "float" else source
+            return _cast(_cast(_cast(narrow.draw(shape, sample.scale), tensor), old), tensor)
         return source.draw(shape, sample.scale)
 
     def _is_input(self, tensor: Tensor) -> bool:
-        return tensor.node.op in ops.PLACEHOLDERS or is_stubbed(tensor.node, self._bench.tf)
+        is_opened = tensor.ref in self._opened and tensor.node.op in ops.INPUTS
+        return is_opened or tensor.node.op in ops.PLACEHOLDERS or is_stubbed(tensor.node, self._bench.tf)
 
 
 def _cast(value: Array, tensor: Tensor) -> Array:

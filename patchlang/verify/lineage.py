@@ -41,7 +41,7 @@ class Lineage:
             return namesake
         slots = {use.reader.id for use in new.uses if use.is_output}
         succeeded = (result.inputs[0] for result in main.results if result.id in slots) if slots else iter(())
-        return next(succeeded, None) or self.predecessor(new) or namesake
+        return next(succeeded, None) or next(filter(None, map(self.predecessor, new.identity_chain())), namesake)
 
 
 def _chain(ref: Ref, links: Mapping[Ref, Ref]) -> Iterator[Ref]:

@@ -60,6 +60,15 @@ def distances(olds: Sequence[Array], news: Sequence[Array]) -> list[float]:
     return [distance(old, new, usual) for old, new in zip(olds, news, strict=True)]
 
 
+def is_within_noise(old: Array, new: Array, nudged: Array) -> bool:
+    """Whether `new` is not much further from `old` than `nudged` is, both in its worst values and in how many."""
+    if nudged.shape != old.shape:
+        return False
+    with np.errstate(all="ignore"):
+        gaps, noise = (np.sort(np.nan_to_num(abs(_numeric(v) - _numeric(old))), axis=None) for v in (new, nudged))
+    return bool((gaps <= 5 * noise + default_tolerance(old, new) * magnitude(old)).all())
+
+
 def defect(values: Sequence[Array], least: float = _LEAST_SPREAD) -> str | None:
     """Why these samples of one tensor show nothing, if they do not."""
     filled = [value for value in values if value.size]

@@ -7,10 +7,10 @@ from ..graph.node import Node, Tensor
 from .trial import Side
 
 
-def restless_op(side: Side, tensor: Tensor) -> Node | None:
+def restless_op(side: Side, tensor: Tensor, runs: int = 1) -> Node | None:
     """The op that makes a tensor differ between two runs on one input, if it does."""
     session = side.session
-    if not session.restless or not side.is_unsteady(tensor):
+    if not session.restless or not side.is_unsteady(tensor, runs):
         return None
     restless = set(session.restless)
     for node in walk.reach([tensor.node], Node.producers):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..graph import shapes
 from ..graph.shapes import Shape
+from ..graph.snapshot import MAX_GRAPH_BYTES
 
 _MAX_ELEMENTS = 2**24  # of an input whose size is ours to choose
 _USUAL_SIZES = (32, 224, 256, 28, 299, 128, 3, 1, 512, 10)
@@ -75,4 +76,4 @@ class Guesses:
 
 def is_modest(template: Template, dims: tuple[int, ...]) -> bool:
     least = math.prod(abs(size) for size in template.declared or ())
-    return math.prod(dims) <= max(_MAX_ELEMENTS, 4 * least)
+    return math.prod(dims) <= min(max(_MAX_ELEMENTS, 4 * least), MAX_GRAPH_BYTES // 4)

@@ -38,7 +38,7 @@ class Side:
         self.session, self._inputs, self._samples = session, inputs, samples
         self.watched = list(dict.fromkeys(watched))
         self._values: dict[Tensor, list[Array]] = {tensor: [] for tensor in self.watched}
-        self._unsteady: dict[Tensor, bool] = {}
+        self._unsteady: dict[tuple[Tensor, int], bool] = {}
 
     def feeds(self, sample: Sample) -> dict[Tensor, Array]:
         return self._inputs.for_session(self.session, sample)
@@ -51,15 +51,14 @@ class Side:
             self.watched.append(tensor)
             self._values[tensor] = []
 
-    def is_unsteady(self, tensor: Tensor) -> bool:
-        """Whether a second run in one session gives another value."""
-        if tensor not in self._unsteady:
+    def is_unsteady(self, tensor: Tensor, runs: int) -> bool:
+        """Whether one of so many further runs in one session gives another value."""
+        if (tensor, runs) not in self._unsteady:
             tensors, feeds = [tensor, *self.watched], self.feeds(self._samples[0])
-            runs = [self.session.run(feeds, tensors, afresh=afresh) for afresh in (True, False)]
-            self._unsteady |= {
-                t: not arrays.same(first, second) for t, first, second in zip(tensors, *runs, strict=True)
-            }
-        return self._unsteady[tensor]
+            first, *others = (self.session.run(feeds, tensors, afresh=not run) for run in range(runs + 1))
+            for index, each in enumerate(tensors):
+                self._unsteady[each, runs] = not all(arrays.same(first[index], other[index]) for other in others)
+        return self._unsteady[tensor, runs]
 
     def keep(self, values: Sequence[Array]) -> None:
         """Take a new sample's values of the watched tensors."""

@@ -8,7 +8,7 @@ from ...edit.merging import merge
 from ...edit.placing import Site
 from ...formats.files import read_graph
 from ...formats.text import TextGraph
-from ...graph import dtypes, ops
+from ...graph import dtypes
 from ...graph.node import Node
 from ...syntax import tree
 from .. import names
@@ -94,7 +94,5 @@ def import_graph(statement: tree.ImportGraph, scope: Scope) -> None:
 def extern_op(statement: tree.ExternOp, scope: Scope) -> None:
     model, op = scope.job.model, names.spelled(statement.name, scope)
     types = [declared(written, scope) for written in statement.outputs]
-    if op in (ops.ARGUMENT, ops.RESULT):
-        raise MisfitError(f"{op} is TensorFlow's own, and cannot be declared", span=statement.name.span)
     if model.definition(op) is None:  # else a library has been loaded for it, which is better
         model.declare(op, [(dtype or dtypes.FLOAT32, shape) for dtype, shape in types])

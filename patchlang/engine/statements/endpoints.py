@@ -10,6 +10,7 @@ from ...edit.editor import Editor
 from ...edit.placing import Site, check_name, place
 from ...graph import endpoints, liveness, ops, shapes, walk
 from ...graph.dtypes import DType
+from ...graph.frames import Contexts
 from ...graph.node import Node, Tensor
 from ...graph.schema import AttrValue
 from ...graph.shapes import Shape
@@ -35,22 +36,24 @@ def inputs(statement: tree.Inputs, scope: Scope) -> None:
                     raise MisfitError(f"the type of {old} is not known", f"give it: inputs {old}: float32[…]")
                 is_inferred = shape is None and old.node.op not in ops.PLACEHOLDERS
                 plans[old] = item, own, job.shapes.shape(old) if is_inferred else shape
-    listed = set()
+    listed = {}
     for old in sorted(plans, key=lambda tensor: -tensor.port):  # so that output 0 can take the node's name
         item, dtype, shape = plans[old]
         with located(item.span):
-            name = check_name(names.spelled(item.name, scope)) if item.name else None
-            listed.add(_make_input(job.editor, old, name, dtype, shape))
+            node = _make_input(job.editor, old, dtype, shape)
+            listed[node] = check_name(names.spelled(item.name, scope)) if item.name else node.name
     try:
         job.editor.settle()
     except MisfitError as error:
         error.notes.append("to convert an input, first `add node N = Cast(_, DstT=…) after` it")
         raise
     others = _drop_unneeded(job, [node for node in endpoints.inputs(main) if node not in listed])
+    job.editor.settle()  # which may free a name
+    main.rename(listed)
     job.deferred["inputs"] = statement.span, partial(_refuse_needed, job, others)
 
 
-def _make_input(editor: Editor, old: Tensor, name: str | None, dtype: DType, shape: Shape) -> Node:
+def _make_input(editor: Editor, old: Tensor, dtype: DType, shape: Shape) -> Node:
     node, graph = place(old, Site.at(old)).node, old.node.graph
     shape_attr = AttrValue(shape=shapes.to_proto(shape))
     if node.op in ops.PLACEHOLDERS:
@@ -59,13 +62,12 @@ def _make_input(editor: Editor, old: Tensor, name: str | None, dtype: DType, sha
             editor.untyped.update(dict.fromkeys(node.readers(), ()))
         if shape is not None:
             graph.set_attr(node, "shape", shape_attr)
-        graph.rename({node: name or node.name})
         return node
     new = drafts.build(graph, "Placeholder", [], {"dtype": dtype} | ({} if shape is None else {"shape": shape_attr}))
     if old.port == 0 and not any(tensor.uses for tensor in node.outputs[1:]):
-        editor.replace(node, {0: new}, name, controls=())
+        editor.replace(node, {0: new}, controls=())
         return new.node
-    new = editor.add(new, Site.at(old), name or graph.fresh_name(f"{node.name}_{old.port}"))
+    new = editor.add(new, Site.at(old), graph.fresh_name(f"{node.name}_{old.port}"))
     editor.redirect(old, new, outputs=True)
     return new.node
 
@@ -104,6 +106,8 @@ def outputs(statement: tree.Outputs, scope: Scope) -> None:
             is_named = old.node.name == name and old.node.live and old.port == 0
             # The name may be one that pruning is about to free.
             new = _in_main(old if is_named else editor.add(old, site, main.fresh_name(name)))
+            if not old.node.is_draft and new.node is not old.node:
+                main.model.note_move(old.ref, new)  # the same tensor under another name
             holder = main.names.get(name)
             chosen[new] = by_tensor.pop(Tensor(holder), None) if holder else None
             chosen[new] = chosen[new] or by_tensor.pop(old, None)
@@ -120,4 +124,6 @@ def _in_main(tensor: Tensor) -> Tensor:
         raise MisfitError("a new node needs a name", "write NAME = …")
     if tensor.node.graph.name:
         raise MisfitError(f"{tensor} is inside a function", "only tensors of the main graph can be inputs or outputs")
+    if Contexts.on(tensor.node.graph.model).at(tensor):
+        raise MisfitError(f"{tensor} is inside a branch or loop, so it does not have one value in every run")
     return names.output_of(*tensor)

@@ -49,8 +49,10 @@ def replace(statement: tree.Replace, scope: Scope) -> None:
             value = expressions.evaluate(statement.value, match.scope, as_input=True)
             results = _results(match, value, isinstance(statement.value, tree.Name))
         if match.reading.port is not None and any(t.uses for t in old.outputs if t != match.tensor):
-            editor.redirect(match.tensor, place(results[match.tensor.port], Site.at(match.tensor)), outputs=True)
-            continue
+            if not any(use.is_output for use in match.tensor.uses):
+                editor.redirect(match.tensor, place(results[match.tensor.port], Site.at(match.tensor)), outputs=True)
+                continue
+            results = dict(enumerate(old.outputs)) | results  # so that the name gives the new value
         unsaid = list(_unmentioned(match))
         is_discarded = editor.replace(old, results, controls=_controls(match, results))
         at_risk += [(node, match, keys) for node, keys in unsaid if is_discarded or node is not old]
@@ -86,13 +88,16 @@ def _results(match: Match, value: Any, is_plain_name: bool) -> dict[int, Tensor]
 def _unmentioned(match: Match) -> Iterator[tuple[Node, list[str]]]:
     """The settings of the matched nodes that the rule says nothing about."""
     trace, values = match.scope.trace, match.scope.job.values
-    for node, _ in match.reading.parts:
+    nodes = dict.fromkeys(node for node, _ in match.reading.parts)
+    for node in nodes:
         if (node, None) in trace.mentions or node.op == "Const" or node.op in ops.INPUTS:
             continue
         if trace.took_values and values.is_computed(node):
             continue
         said = {key for part, pattern in match.reading.parts if part is node for key in pattern.keywords}
-        said |= {key for owner, key in trace.mentions if key and owner in (None, node)}
+        said |= {key for owner, key in trace.mentions if key and owner is node}
+        # A new node's own setting answers for one of the old nodes.
+        said |= {key for key, times in trace.written.items() if times >= sum(n.attr(key) is not None for n in nodes)}
         if keys := [key for key in signatures.settings(node) if key not in said]:
             yield node, keys
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,8 @@ from ..coercions import text
 from ..scope import Scope
 from ..selectors import count_of, each
 from .places import own_node
+
+_DEVICE = re.compile(r"((^|/)(job:\w+|(replica|task):\d+|(?i:cpu|gpu)(:(\d+|\*))?|device:\w+(:(\d+|\*))?))*")
 
 
 def set_(statement: tree.Set, scope: Scope) -> None:
@@ -61,7 +64,9 @@ def _value(setting: tree.Setting, scope: Scope) -> Any:
 def _set(node: Node, key: str, value: Any) -> None:
     graph = node.graph
     if key == "device":
-        graph.set_device(node, text(value, "a device"))
+        if not _DEVICE.fullmatch(device := text(value, "a device")):
+            raise MisfitError(f"{show(device)} is not a device", 'a device is like "/cpu:0" or "/job:a/device:GPU:1"')
+        graph.set_device(node, device)
     elif key == "control":
         _set_controls(node, value)
     elif key == "defaults":
