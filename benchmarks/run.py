@@ -29,6 +29,11 @@ def apply(name):
     return patchlang("apply", path, "-e", RELUS), [HERE / "peer_apply.py", path, BUILD / "peer.pb"]
 
 
+def deploy(name):
+    path = model(name)
+    return patchlang("apply", path, "std/deploy"), [HERE / "peer_transform.py", path, BUILD / "peer.pb"]
+
+
 def growth():
     """The peer is the same rule on a graph of ten times the size."""
     return [patchlang("apply", model(f"chain-{size}"), "-e", SWISH, "--no-verify") for size in (10_000, 100_000)]
@@ -37,6 +42,8 @@ def growth():
 JOBS = {
     "apply-MobileNetV2": lambda: apply("MobileNetV2"),
     "apply-ResNet50": lambda: apply("ResNet50"),
+    "deploy-MobileNetV2": lambda: deploy("MobileNetV2"),
+    "deploy-ResNet50": lambda: deploy("ResNet50"),
     "rule-growth": growth,
 }
 

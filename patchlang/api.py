@@ -111,8 +111,10 @@ def apply(
     if path:
         progress(f"writing {path}")
         write_file(path, encoded.chunks())
-    # A library's own expectations are worth a line only if they could not be checked.
-    expectations = [(span, why) for span, why in expectations if why or span.source in sources]
+    # The expectations of a used patch are worth a line only if they add a reason why they were not checked.
+    own = [(span, why) for span, why in expectations if span.source in sources]
+    reasons = {why: span for span, why in reversed(expectations) if why and all(why != told for _, told in own)}
+    expectations = own + [(span, why) for why, span in reasons.items()]
     notes = check.notes if verify else [*check.notes, "the automatic check was skipped"]
     sizes = file.snapshot.size, written.size
     report = Report(

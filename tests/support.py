@@ -1,5 +1,6 @@
 """Builds graphs and judges them with TensorFlow's own Python API."""
 
+import copy
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,7 +90,7 @@ def refusal(graph, text, exit_code, **options):
 @contextmanager
 def session(graph):
     with tf.Graph().as_default() as imported:
-        tf.import_graph_def(graph, name="")
+        tf.import_graph_def(copy.deepcopy(graph), name="")  # import writes defaults into its argument
     with v1.Session(graph=imported, config=v1.ConfigProto(allow_soft_placement=True)) as opened:
         yield opened
 

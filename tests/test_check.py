@@ -64,7 +64,6 @@ def test_unknown_dimensions_differ_and_are_above_one():
         )["a"],
         lambda: tf.math.log(placeholder()),
         lambda: v1.nn.dropout(placeholder(), rate=placeholder("p", None)),
-        lambda: v1.nn.dropout(placeholder(), keep_prob=placeholder("p", [])),
         lambda: tf.cond(placeholder("flag", None, tf.bool), lambda: tf.zeros([2, 4]), lambda: placeholder_in_main()),
         lambda: placeholder() * v1.placeholder_with_default(2.0, [], "gain"),
     ],
@@ -221,6 +220,14 @@ def test_a_new_extern_op_is_never_called_unchanged(net):
     patch = 'extern op Fused -> float32[-1, 8]; replace pool with Fused(conv3/Relu6, mode="avg", axes=[1, 2])'
     assert verdicts(net, patch)["probs"].status == "unchecked"
     assert list(nodes(patched(net, patch))["pool"].attr["axes"].list.i) == [1, 2]
+
+
+@pytest.mark.parametrize("kind", ["rate", "keep_prob"])
+def test_dropout_is_fed_as_for_inference(kind):
+    graph = ending(
+        lambda: dense(tf.ensure_shape(v1.nn.dropout(placeholder(), **{kind: placeholder("p", None)}), [None, 4]))
+    )
+    assert verdicts(graph, "rewire input 0 of dense to x; expect unchanged")["y"].status == "unchanged"
 
 
 def looked_up():

@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 from google.protobuf import text_format
-from support import assert_close, noise, patched, read, refusal, run, v1, verdicts
+from support import assert_close, noise, op_counts, patched, read, refusal, run, v1, verdicts
+from tensorflow.python.util._pywrap_transform_graph import TransformGraphWithStringInputs
+
+import patchlang
 
 CORPUS = Path(os.environ.get("PATCHLANG_CORPUS", "")).absolute()
 if not (CORPUS / "MANIFEST.tsv").exists():
@@ -14,6 +17,10 @@ if not (CORPUS / "MANIFEST.tsv").exists():
 
 ROWS = list(csv.DictReader((CORPUS / "MANIFEST.tsv").read_text().splitlines(), delimiter="\t"))
 GRAPHS = [row["path"] for row in ROWS if row["kind"].startswith("graphdef")]
+RECIPE = """
+    strip_unused_nodes remove_nodes(op=Identity, op=CheckNumerics) fold_constants(ignore_errors=true)
+    fold_batch_norms fold_old_batch_norms
+"""
 NOT_FROZEN = ("MNIST.pb", "regression_unfrozen.pb", "lenet_batch_2.pbtxt")
 FROZEN = [
     r["path"]
@@ -46,6 +53,31 @@ def test_inspects_and_converts_without_loss(name, cli):
 def test_other_files_are_named_for_what_they_are(name, cli):
     code, _, err = cli("inspect", CORPUS / name)
     assert code == 2 and "seems to be" in err
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_deploy_keeps_the_outputs_and_leaves_no_more_than_the_transform_tool(name):
+    original = load(CORPUS / name)
+    graph, report = patchlang.apply(original, "std/deploy")
+    assert {verdict.status for verdict in report.outputs} == {"unchanged"}
+    assert patchlang.apply(graph, "std/deploy", verify=False).graph == graph
+    inputs = ",".join(node.name for node in original.node if node.op == "Placeholder")
+    outputs = ",".join({verdict.name.split(":")[0] for verdict in report.outputs})
+    theirs = TransformGraphWithStringInputs(original.SerializeToString(), *map(str.encode, (inputs, outputs, RECIPE)))
+    assert len(graph.node) <= len(v1.GraphDef.FromString(theirs).node)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "shape"),
+    [("dl4j/porv_rnn.pb", "input_1", (2, 40)),
+     ("packt-mobile/amzn_keras_frozen.pb", "bidirectional_1_input", (2, 20, 1)),
+     ("dl4j/lstmblockcell.pb", None, ()), ("arm-kws/CRNN_S.pb", "Mfcc", (1, 49, 10))],
+)  # fmt: skip
+def test_recurrent_networks_unroll(name, source, shape):
+    graph, report = patchlang.apply(CORPUS / name, text='use "std/strip-training"; unroll loops; expect unchanged')
+    assert not [op for op in op_counts(graph) if op in ("Switch", "Merge", "Enter") or op.startswith("TensorArray")]
+    feeds, output = {source: abs(noise(*shape)) * 3} if source else {}, report.outputs[0].name
+    assert_close(run(graph, output, feeds), run(load(CORPUS / name), output, feeds))
 
 
 @pytest.mark.parametrize("name", FROZEN)

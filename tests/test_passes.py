@@ -44,6 +44,14 @@ def test_what_folding_would_enlarge_stays(weights, op):
     assert op in op_counts(passed(ending(lambda: placeholder() * weights()), "fold constants"))
 
 
+def test_a_loop_over_constants_keeps_its_tensor_arrays_in_order():
+    def define():
+        x = placeholder()
+        return tf.scan(lambda total, row: total * x + row, noise(3, 4), x) + tf.scan(tf.add, noise(3, 4))[-1]
+
+    assert op_counts(passed(ending(define, old_control_flow=True), "fold constants"))["LoopCond"] == 1
+
+
 def test_a_shared_constant_is_not_copied():
     def define():
         x, w = placeholder(), tf.constant(noise(4, 4))

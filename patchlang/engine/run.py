@@ -63,7 +63,8 @@ def run_patch(
         model.snapshot()  # for blame
         step.added, step.removed = (model.tally[event] - tally[event] for event in ("added", "removed"))
         step.edited = len(model.log) > logged
-        if isinstance(statement, _UNREPORTED):
+        is_idle_if = isinstance(statement, tree.If) and not step.edited and not step.notes
+        if is_idle_if or isinstance(statement, _UNREPORTED):
             job.steps.pop()
 
 

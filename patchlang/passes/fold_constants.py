@@ -1,118 +1,147 @@
 """`fold constants`: a `Const` in place of each tensor that needs no input, or only its known shape.
 
-Three things stay unfolded, with all that is computed from them: a result much larger than what it is
-made from, weights that are stored small on purpose, and an op that TensorFlow cannot compute.
+What would make the file much larger stays unfolded, and so do weights that are stored small on purpose.
 """
 
 from __future__ import annotations
 
 import math
 import re
+from typing import NamedTuple
 
 from ..edit import drafts
 from ..edit.editor import Editor
 from ..edit.placing import Site, place
-from ..graph import arrays, liveness, ops, shapes, walk
+from ..graph import arrays, dtypes, liveness, ops, shapes, walk
 from ..graph.graph import Graph
 from ..graph.node import Node, Tensor
 from ..runtime.values import Values
 
 MAX_GROWTH = 2**20  # bytes that one folded op may add to the file
 
-_UNPACKS = re.compile(r"Dequantize|FakeQuant\w+|QuantizeAndDequantize\w*")
 _CARRIES = ops.CONTROL_FLOW - ops.MERGES - ops.EXITS | {ops.ARGUMENT}  # they only bring a constant to its readers
+_NARROW = ("float16", "bfloat16", "int8", "uint8", "int16", "uint16")
+_SIMULATES = re.compile(r"FakeQuant\w+|QuantizeAndDequantize\w*")  # converters read the ranges from these
+
+
+class _Constant(NamedTuple):
+    stored: int  # bytes of the file that folding it would free
+    is_unpacked: bool  # made from weights that are stored small
+    is_worthwhile: bool
+    waits: tuple[Node, ...]  # the control inputs before it that must still run
 
 
 def fold_constants(editor: Editor, values: Values) -> None:
     for _ in editor.rounds():  # a folded shape can make others known
         for graph in editor.model.graphs():
-            _Folding(editor, values, graph).apply()
+            _Folding(values, graph).apply(editor)
 
 
 class _Folding:
-    def __init__(self, editor: Editor, values: Values, graph: Graph) -> None:
-        self._editor, self._values = editor, values
-        self._nodes = [node for node in walk.postorder(graph.nodes(), walk.earlier) if node.live]
-        self._bytes: dict[Tensor, int] = {}  # of the tensors that can be folded
-        self._waits: dict[Node, dict[Node, None]] = {}  # the control inputs that a folded node must hand on
-        values.prepare(self._nodes)
-        constant = [(node, tensors) for node in self._nodes if (tensors := self._constant_outputs(node))]
-        values.shapes.prefetch([node for node, _ in constant if node.op != "Const" and not node.is_plain_identity])
-        for node, tensors in constant:
-            self._consider(node, tensors)
+    def __init__(self, values: Values, graph: Graph) -> None:
+        self._values = values
+        self._constants: dict[Tensor, _Constant] = {}
+        nodes = [node for node in walk.postorder(graph.nodes(), walk.earlier) if node.live]
+        values.prepare(nodes)
+        tensors = [t for node in nodes for t in node.outputs if not values.obstacle(t) and t.dtype and t.uses]
+        values.shapes.prefetch([t.node for t in tensors if t.node.op != "Const" and not t.node.is_plain_identity])
+        for tensor in tensors:
+            if constant := self._describe(tensor):
+                self._constants[tensor] = constant
 
-    def apply(self) -> None:
-        plans = [(node, self._wanted(node)) for node in self._nodes if node.op != "Const" and node.op not in _CARRIES]
-        results = {t: self._result(t) for _, tensors in plans for t in tensors}  # before an edit makes values stale
-        for node, tensors in plans:
-            folded = {t.port: node.graph.follow(results[t]) for t in tensors}
-            if folded and all(t in tensors for t in node.outputs if t.uses):
-                self._editor.replace(node, folded, controls=[n for n in self._waits[node] if not n.removed])
+    def apply(self, editor: Editor) -> None:
+        plans = self._plan()
+        results = {t: self._result(t) for tensors in plans.values() for t in tensors}  # before edits make values stale
+        for node, tensors in plans.items():
+            if all(tensor in tensors for tensor in node.outputs if tensor.uses):
+                waits = [control for control in self._constants[tensors[0]].waits if not control.removed]
+                editor.replace(node, {t.port: node.graph.follow(results[t]) for t in tensors}, controls=waits)
             else:
                 for tensor in tensors:
-                    self._editor.redirect(tensor, place(results[tensor], Site.at(tensor)), outputs=True)
+                    editor.redirect(tensor, place(results[tensor], Site.at(tensor)), outputs=True)
 
-    def _constant_outputs(self, node: Node) -> list[Tensor]:
-        tensors = [tensor for tensor in node.outputs if tensor.uses and not self._values.obstacle(tensor)]
-        return [tensor for tensor in tensors if tensor.dtype]
+    def _describe(self, tensor: Tensor) -> _Constant | None:
+        """None if it is not even to be computed."""
+        node = tensor.node
+        is_whole = node.op in ops.MERGES or node.op in ops.EXITS or ops.is_scratch(node.op)  # run with all before it
+        sources = [] if is_whole else node.inputs[:1] if node.op in _CARRIES else node.inputs
+        sources = [source for source in dict.fromkeys(sources) if not self._values.obstacle(source)]
+        if not all(source in self._constants for source in sources) or _SIMULATES.fullmatch(node.op):
+            return None
+        if (is_whole or node.op in _CARRIES) and _is_flow(tensor):
+            return None
+        operands = [self._constants[source] for source in sources]
+        is_unpacked = _unpacks(node) or any(operand.is_unpacked for operand in operands)
+        waits = (*filter(liveness.must_run, node.controls), *(wait for operand in operands for wait in operand.waits))
+        if node.op == "Const" or node.op in _CARRIES:
+            stored = len(node.weights or b"") or node.proto.ByteSize()
+            return _Constant(stored if node.op == "Const" else 0, is_unpacked, False, ())
+        stored = sum(self._constants[source].stored for source in sources if not self._is_shared(source))
+        if node.op in ops.IDENTITIES:  # its readers can share its source, so nothing is copied
+            is_direct = tensor.behind_identities().node.op == "Const" or operands[0].is_worthwhile
+            return _Constant(stored, is_unpacked, is_direct, tuple(dict.fromkeys(waits)))
+        size = self._size(tensor, most=4 * stored + MAX_GROWTH)
+        is_small = size <= 8 or not (is_unpacked and tensor.dtype in (dtypes.FLOAT32, dtypes.BY_NAME["float64"]))
+        constant = _Constant(stored, is_unpacked, is_small and size <= stored + MAX_GROWTH, tuple(dict.fromkeys(waits)))
+        return constant if size < math.inf else None
 
-    def _consider(self, node: Node, tensors: list[Tensor]) -> None:
-        is_whole = node.op in ops.MERGES or node.op in ops.EXITS  # TensorFlow runs all that is before these
-        operands = [] if is_whole else [t for t in node.inputs if not self._values.obstacle(t)]
-        if not all(operand in self._bytes for operand in operands[: 1 if node.op in _CARRIES else None]):
-            return
-        self._waits[node] = {c: None for c in node.controls if liveness.must_run(c)}
-        for operand in operands:
-            self._waits[node] |= self._waits.get(operand.node, {}) if operand.node.op not in _CARRIES else {}
-        if node.op == "Const" or node.op in _CARRIES or node.op in ops.IDENTITIES:
-            size = self._bytes[operands[0]] if operands else _stored_bytes(node)
-            self._bytes |= dict.fromkeys(tensors, size)
-            return
-        # An operand that others read too stays in the file.
-        freed = sum(self._bytes[t] for t in set(operands) if len(t.node.uses) < 9 and self._is_freed(t))
-        sizes = [self._size(tensor, freed + MAX_GROWTH) for tensor in tensors]
-        if sum(sizes) <= freed + MAX_GROWTH and not (self._unpacks(node) and sum(sizes) > 8):
-            self._bytes |= zip(tensors, map(int, sizes), strict=True)
-
-    def _is_freed(self, tensor: Tensor) -> bool:
-        readers = [reader for source in tensor.identity_chain() for reader in source.node.readers()]
-        is_own = tensor.behind_identities().node.op not in _CARRIES
-        return is_own and all(r.op != ops.RESULT and not self._values.obstacle(Tensor(r)) for r in readers)
+    def _is_shared(self, tensor: Tensor) -> bool:
+        """Whether it stays in the file for another reader."""
+        readers = tensor.node.uses
+        return len(readers) > 8 or any(r.op == ops.RESULT or self._values.obstacle(Tensor(r)) for r, _ in readers)
 
     def _size(self, tensor: Tensor, most: int) -> float:
-        """Infinite if there is no value. One that is sure to be too large is not computed."""
+        """Infinite if there is no value, or too large a one."""
         shape, dtype = self._values.shapes.shape(tensor), tensor.dtype
         if dtype is None or dtype.kind == "handle":
             return math.inf
-        if shapes.is_known(shape) and (size := math.prod(shape) * arrays.numpy_type(dtype).itemsize) > most:
-            return size
+        if shapes.is_known(shape) and math.prod(shape) * arrays.numpy_type(dtype).itemsize > most:
+            return math.inf
         value = self._values.known(tensor)
-        return math.inf if value is None else value.nbytes
+        return math.inf if value is None or value.nbytes > most else value.nbytes
 
-    @staticmethod
-    def _unpacks(node: Node) -> bool:
-        if node.op != "Cast":
-            return _UNPACKS.fullmatch(node.op) is not None
-        source, result = node.inputs[0].dtype, node.outputs[0].dtype
-        is_narrow = source is not None and source.storage in ("float16", "bfloat16", "int8", "uint8", "int16", "uint16")
-        return is_narrow and result is not None and result.name in ("float32", "float64")
-
-    def _wanted(self, node: Node) -> list[Tensor]:
-        """The outputs that can be folded, and that something reads which will not be folded itself."""
-
-        def will_go(reader: Node) -> bool:
-            is_folded = reader.uses and all(t in self._bytes for t in reader.outputs if t.uses)
-            return bool(is_folded) and reader.op not in _CARRIES and reader.op not in ops.IDENTITIES
-
-        tensors = [tensor for tensor in node.outputs if tensor in self._bytes] if node in self._waits else []
-        return tensors if any(not will_go(use.reader) for tensor in tensors for use in tensor.uses) else []
+    def _plan(self) -> dict[Node, list[Tensor]]:
+        """The last worthwhile tensors before a reader that stays."""
+        going: set[Tensor] = set()  # folded, or read only by what goes
+        chosen = []
+        for tensor, constant in reversed(self._constants.items()):
+            readers = [use.reader for use in tensor.uses]
+            is_read = any(r.op in ops.IDENTITIES or r.op in _CARRIES or not _goes(r, going) for r in readers)
+            if constant.is_worthwhile and is_read:
+                chosen.append(tensor)
+            if constant.is_worthwhile or not is_read:
+                going.add(tensor)
+        plans: dict[Node, list[Tensor]] = {}
+        for tensor in reversed(chosen):
+            plans.setdefault(tensor.node, []).append(tensor)
+        return plans
 
     def _result(self, tensor: Tensor) -> Tensor:
         node = tensor.node
-        if node.op in ops.IDENTITIES:  # its readers share the constant, which is not copied
+        if node.op in ops.IDENTITIES:
             return node.inputs[0]
-        return drafts.constant(node.graph, self._values.value(tensor), tensor.dtype)
+        constant = drafts.constant(node.graph, self._values.value(tensor), tensor.dtype)
+        # A bare Const would not be taken for an output when the file is read again.
+        return drafts.identity([constant]) if any(use.is_output for use in tensor.uses) else constant
 
 
-def _stored_bytes(node: Node) -> int:
-    return len(node.weights) if node.weights is not None else node.proto.ByteSize() if node.op == "Const" else 0
+def _goes(node: Node, going: set[Tensor]) -> bool:
+    return bool(node.uses) and all(
+        Tensor(node, reader.inputs[position].port) in going for reader, position in node.uses
+    )
+
+
+def _unpacks(node: Node) -> bool:
+    source = node.inputs[0].dtype if node.op == "Cast" else None
+    return node.op == "Dequantize" or (source is not None and source.storage in _NARROW)
+
+
+def _is_flow(tensor: Tensor) -> bool:
+    """A tensor array's `flow` is always 0, but it is what puts a read after the writes."""
+
+    def passed_on(source: Tensor) -> list[Tensor]:
+        readers = [use.reader for use in source.uses]
+        return [t for r in readers if r.op in ops.CONTROL_FLOW or r.op in ops.IDENTITIES for t in r.outputs]
+
+    uses = (use for source in walk.reach([tensor], passed_on) for use in source.uses)
+    return any(ops.is_scratch(reader.op) and reader.input_name(position) == "flow_in" for reader, position in uses)

@@ -38,7 +38,7 @@ class Source:
         self.dtype = tensor.dtype or dtypes.FLOAT32
         self.declared = declared_shape(tensor, inferred)
         likely = None if shapes.is_known(self.declared) else demanded(tensor, inferred)
-        self.hint = hint_for(tensor, shapes.merged(self.declared, likely), inferred)
+        self.hint = hint_for(tensor, Template(self.declared, likely), inferred)
         declared = () if self.declared is None and self.hint.is_scalar else self.declared
         self.template = Template(declared, (-1,) if self.dtype is dtypes.STRING else likely)
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from ..graph import attrs, calls, dropout, dtypes, liveness, ops, walk
+from ..graph import attrs, calls, dropout, dtypes, liveness, ops, shapes, walk
 from ..graph.arrays import Array
 from ..graph.node import Node, Tensor, Use
 from ..graph.shapes import Shape
 from ..runtime.shapes import Shapes
+from .sizes import Template
 
 # Ops that pass their input's values on, though perhaps in another arrangement or type.
 _CARRIERS = ops.IDENTITIES | ops.ENTERS | ops.SWITCHES | ops.MERGES
@@ -41,7 +42,7 @@ class Hint(NamedTuple):
     keys: Array | None = None  # of the table that it is looked up in
 
 
-def hint_for(tensor: Tensor, shape: Shape, inferred: Shapes) -> Hint:
+def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
     dtype, name = tensor.dtype or dtypes.FLOAT32, tensor.node.name
     uses = list(islice(readers(tensor), _MOST_READERS))
     if (keys := next((k for use in uses if (k := _table_keys(use)) is not None), None)) is not None:
@@ -49,17 +50,24 @@ def hint_for(tensor: Tensor, shape: Shape, inferred: Shapes) -> Hint:
     if dtype is dtypes.STRING:
         decoder = next((use.reader for use in uses if _DECODERS.match(use.reader.op)), None)
         return Hint(decoder=decoder, is_scalar=decoder is not None and decoder.op.startswith("Decode"))
-    may_be_scalar = shape is None or all(size == 1 for size in shape)
-    if may_be_scalar and (fixed := _for_inference(tensor, name)) is not None:
+    # What is broadcast seems to have its reader's shape, so only the declared one can rule out a scalar.
+    if _may_be_scalar(template.declared) and (fixed := _for_inference(tensor, name)) is not None:
         return Hint(fixed=fixed, is_scalar=True)
     if limits := [limit for use in uses if (limit := _index_limit(use, inferred))]:
         return Hint(bounds=(0, min(limits)), is_whole=True)
+    shape = shapes.merged(*template)
     is_short = shape is None or (len(shape) < 2 and -1 not in shape)
     if is_short and _SIZE.search(name.rpartition("/")[2]) and "batch" not in name:
         return Hint(bounds=(24, 40), is_whole=True, is_scalar=True)
-    if may_be_scalar and dtype.kind == "float" and _steers_a_loop(tensor):
+    if is_short and dtype.kind == "float" and "thresh" in name.lower():
+        return Hint(bounds=(0, 1e-6), is_scalar=True)  # so that a detector finds something in noise
+    if _may_be_scalar(shape) and dtype.kind == "float" and _steers_a_loop(tensor):
         return Hint(bounds=(0.5, 0.8), is_scalar=True)  # whether it is a step or a factor, the loop then ends
     return Hint()
+
+
+def _may_be_scalar(shape: Shape) -> bool:
+    return all(size == 1 for size in shape or ())
 
 
 def readers(tensor: Tensor) -> Iterator[Use]:
