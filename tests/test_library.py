@@ -1,11 +1,12 @@
 """The library as a whole, its lowerings, and the patches that change inputs and weights."""
 
+import runpy
 import zlib
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, ending, nodes, noise, op_counts, placeholder, run, used, v1
+from support import ROOT, assert_close, ending, nodes, noise, op_counts, placeholder, run, used, v1
 
 import patchlang
 from patchlang.syntax.library import library
@@ -19,6 +20,15 @@ def test_a_patch_with_nothing_to_do_changes_nothing(name):
     graph = patchlang.apply(graph, text="bypass y; unset defaults on all *; outputs y").graph
     nodes(graph)["y"].CopyFrom(v1.NodeDef(name="y", op="Neg", input=["Tanh"], attr={"T": nodes(graph)["y"].attr["T"]}))
     assert patchlang.apply(graph, name).graph == graph
+
+
+def test_the_library_is_listed_in_the_help_and_the_docs(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("apply", "--help")
+    assert set(library()) <= set(capsys.readouterr().out.split())
+    assert (
+        runpy.run_path(str(ROOT / "scripts/make_library_docs.py"))["page"]() == (ROOT / "docs/library.md").read_text()
+    )
 
 
 def norm(x, layout, training):

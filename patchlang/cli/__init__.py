@@ -53,6 +53,7 @@ def main() -> NoReturn:
 
 def _parse(argv: Sequence[str]) -> Namespace:
     parser = _Parser(prog="patchlang", description="Edit a TensorFlow graph with a patch, and check the result.")
+    parser.epilog = "`patchlang apply --help` lists the library's patches, such as std/deploy."
     parser.add_argument("--version", action="version", version=f"patchlang {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():

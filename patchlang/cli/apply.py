@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 
 from ..diagnostics import InputError, Source
 from ..runtime import process
+from ..syntax.library import described, library
 from . import options, terminal
 
 
 def configure(parser: ArgumentParser) -> None:
+    parser.formatter_class = RawDescriptionHelpFormatter
+    rows = [(name, described(path)[0].replace("%", "%%")) for name, path in library().items()]
+    parser.epilog = "\n".join(["the library:", *terminal.columns(rows, "  ")])
     options.add_model(parser)
-    parser.add_argument("patches", metavar="PATCH", nargs="*", help="a .gpatch file; several run in order")
+    parser.add_argument("patches", metavar="PATCH", nargs="*", help="a .gpatch file or std/NAME; several run in order")
     parser.add_argument(
         "-e",
         dest="inline",

@@ -134,6 +134,13 @@ class Functions:
             product = operators.apply("*", product, factor)
         return product
 
+    def reshape(self, array: Any, shape: Any) -> Array:
+        values = self.value(array)
+        try:
+            return values.reshape(to_shape(shape))
+        except ValueError:
+            raise MisfitError(f"{show(values)} cannot have the shape {show(shape)}") from None
+
     def load(self, path: Any, key: Any = None) -> Array:
         file = self._span.source.folder / text(path, "the path")
         return data.load(file, self._job.tf, None if key is None else text(key, "the key"))

@@ -122,7 +122,8 @@ class _Folding:
             return node.inputs[0]
         constant = drafts.constant(node.graph, self._values.value(tensor), tensor.dtype)
         # A bare Const would not be taken for an output when the file is read again.
-        return drafts.identity([constant]) if any(use.is_output for use in tensor.uses) else constant
+        is_output = len(node.outputs) == 1 and any(use.is_output for use in tensor.uses)
+        return drafts.identity([constant]) if is_output else constant
 
 
 def _goes(node: Node, going: set[Tensor]) -> bool:

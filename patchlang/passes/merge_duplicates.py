@@ -5,11 +5,11 @@ Inputs, random ops and whatever touches state are never the same, however they l
 
 from __future__ import annotations
 
-import zlib
+from collections import defaultdict
 from collections.abc import Hashable
 
 from ..edit.editor import Editor
-from ..graph import arrays, attrs, ops, walk
+from ..graph import attrs, ops, walk
 from ..graph.node import Node
 from ..runtime.values import Values
 
@@ -18,11 +18,14 @@ _DISTINCT = ops.INPUTS | ops.MERGES | ops.BACK_EDGES | {ops.ARGUMENT}
 
 def merge_duplicates(editor: Editor, _: Values) -> None:
     for graph in editor.model.graphs():
-        first: dict[Hashable, Node] = {}
+        seen: defaultdict[Hashable, list[Node]] = defaultdict(list)
         for node in list(walk.postorder(graph.nodes(), walk.earlier)):
             if node.uses and _is_mergeable(node):
-                twin = first.setdefault(_key(node), node)
-                if twin is not node and attrs.same_settings(twin, node) and not any(u.is_output for u in node.uses):
+                alike = seen[_key(node)]
+                twin = next((other for other in alike if attrs.same_settings(other, node)), None)
+                if twin is None:
+                    alike.append(node)
+                elif not any(use.is_output for use in node.uses):
                     editor.replace(node, dict(enumerate(twin.outputs)), controls=())
 
 
@@ -43,10 +46,9 @@ def _key(node: Node) -> Hashable:
 
 
 def _settings(node: Node) -> Hashable:
-    if node.op == "Const":  # one value has several encodings
+    if node.op == "Const":  # one value has several encodings, and a few of its numbers tell most apart
         value = attrs.value_of(node, "value")
-        content = tuple(value.flat) if value.dtype == object else zlib.crc32(arrays.raw_bytes(value))
-        return node.outputs[0].dtype, value.shape, content
+        return node.outputs[0].dtype, value.shape, tuple(value.flat[:: value.size // 64 + 1].tolist())
     specs = node.graph.model.attr_specs(node.op)
     stated = {key: attr for key, attr in node.proto.attr.items() if not attrs.is_default(attr, specs.get(key))}
     return frozenset((key, stated[key].SerializeToString(deterministic=True)) for key in stated if key[:1] != "_")

@@ -54,6 +54,8 @@ class Shapes(Analysis[_Mirrored]):
 
     def checked(self, tensor: Tensor) -> Shape:
         """As `shape`, but an error if edits have left shapes upstream that do not fit."""
+        if (constant := tensor.behind_identities().node).op == "Const" and "value" in constant.proto.attr:
+            return shapes.from_proto(constant.proto.attr["value"].tensor.tensor_shape)  # saves asking TensorFlow
         if fault := self.fault([tensor.node]):
             raise MisfitError(f"the shapes do not fit at {fault[0]}: {fault[1]}")
         return self.shape(tensor)

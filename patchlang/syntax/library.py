@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from itertools import takewhile
 from pathlib import Path
 
 from ..diagnostics import InputError, did_you_mean
@@ -12,8 +14,15 @@ SUFFIX = ".gpatch"
 
 
 def library() -> dict[str, Path]:
-    paths = sorted((PATCHES / "std").rglob(f"*{SUFFIX}"))
+    paths = sorted((PATCHES / "std").rglob(f"*{SUFFIX}"), key=lambda path: (len(path.parts), path))
     return {path.relative_to(PATCHES).with_suffix("").as_posix(): path for path in paths}
+
+
+def described(path: Path) -> tuple[str, str, list[tuple[str, str, str]]]:
+    """A patch's first line, the rest of its opening comment, and each parameter's name, default and comment."""
+    text = path.read_text(encoding="utf-8")
+    summary, *details = (line.lstrip("# ") for line in takewhile(lambda line: line[:1] == "#", text.splitlines()))
+    return summary, "\n".join(details).strip(), re.findall(r"^param \$(\w+) = (.*?)  # (.*)", text, re.MULTILINE)
 
 
 def locate(name: str, folder: Path) -> tuple[Path, str]:

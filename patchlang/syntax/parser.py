@@ -76,8 +76,10 @@ def _lark() -> Lark:
 def _parse(source: Source, rule: str) -> Any:
     lark = _lark()
     end = len(source.text.rstrip())
+    parser = lark.parse_interactive(source.text, start=rule)
+    lexer: Any = parser.lexer_thread  # `lark.lex` would build a new one each time
     try:
-        tokens = [*lark.lex(source.text), Token("$END", "", end, 1, 1, 1, 1, end)]
+        tokens = [*lexer.lex(None), Token("$END", "", end, 1, 1, 1, 1, end)]
     except UnexpectedCharacters as error:
         span = Span(source, error.pos_in_stream or 0, (error.pos_in_stream or 0) + 1)
         raise InputError(f"unexpected character {error.char}", _CHARACTER_HINTS.get(error.char), span=span) from None
@@ -87,7 +89,6 @@ def _parse(source: Source, rule: str) -> Any:
         tagged = Tagger(lark, rule).tag(tokens)
     except StuckError as stuck:
         raise _syntax_error(source, tokens, stuck) from None
-    parser = lark.parse_interactive(start=rule)
     return build([parser.feed_token(token) for token in tagged][-1], source)
 
 

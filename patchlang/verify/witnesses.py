@@ -19,6 +19,7 @@ from .lineage import Pair
 from .trial import Side, Trial, is_fetchable
 
 _SQUASHING = frozenset({"Softmax", "Sigmoid", "Tanh", "ArgMax", "ArgMin", "TopKV2", "Greater", "Round"})
+_NO_WITNESS = _SQUASHING | ops.IDENTITIES
 _MOST_AT_ONCE = 64
 
 
@@ -45,7 +46,7 @@ class Witnesses:
         pairs: list[Pair] = []
         for output in outputs:
             near = islice(walk.reach([output], lambda tensor: tensor.node.inputs[:1]), 6)
-            last = [tensor for tensor in near if tensor.node.op in _SQUASHING][-1:]
+            last = [tensor for tensor in near if tensor.node.op in _SQUASHING][:1]
             pairs += islice(filter(None, map(self._pair, self._behind(last, lambda _: False))), 1)
         return pairs
 
@@ -74,7 +75,7 @@ class Witnesses:
         return islice(walk.reach(starts, step), len(starts), None)
 
     def _pair(self, old: Tensor) -> Pair | None:
-        if not old.dtype or old.dtype.kind != "float" or old.node.is_plain_identity or not is_fetchable(old):
+        if not old.dtype or old.dtype.kind != "float" or old.node.op in _NO_WITNESS or not is_fetchable(old):
             return None
         new = self._trial.lineage.successor(old, self._new.session.nodes)
         is_fed = old in self._old.session.copy.feeds
