@@ -12,10 +12,10 @@ from typing import NoReturn
 
 from .. import __version__
 from ..diagnostics import InputError, PatchlangError
-from . import apply, convert, find, inspect, run
+from . import apply, check, convert, find, inspect, run
 from .terminal import print_json
 
-_COMMANDS = {"apply": apply, "convert": convert, "inspect": inspect, "find": find, "run": run}
+_COMMANDS = {"apply": apply, "check": check, "convert": convert, "inspect": inspect, "find": find, "run": run}
 
 
 class _Parser(ArgumentParser):
@@ -27,13 +27,12 @@ def execute(argv: Sequence[str]) -> int:
     """Run one command, and give its exit code."""
     try:
         arguments = _parse(argv)
-        _COMMANDS[arguments.command].run(arguments)
+        return _COMMANDS[arguments.command].run(arguments) or 0
     except PatchlangError as error:
         print(error, file=sys.stderr)
         if "--json" in argv:
             print_json({"ok": False, "error": error.to_json()})
         return error.exit_code
-    return 0
 
 
 def main() -> NoReturn:

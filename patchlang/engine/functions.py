@@ -15,7 +15,7 @@ from ..edit import drafts
 from ..edit.literals import show, to_array, to_shape
 from ..edit.placing import pending
 from ..formats.text import parse_text
-from ..graph import arrays, dtypes, shapes, walk
+from ..graph import arrays, attrs, dtypes, shapes, walk
 from ..graph.ancestry import Ancestry, Effects
 from ..graph.arrays import Array
 from ..graph.dtypes import DType
@@ -29,8 +29,8 @@ from .coercions import MAX_ITEMS, items, mismatch, number, plain, text, too_larg
 from .scope import Scope
 
 # Their first argument is a tensor, so a word such as `double` names a node there.
-ON_TENSORS = {"value", "shape", "rank", "dtype", "size", "name", "op"}
-ON_TENSORS |= {"is_const", "is_output", "readers", "depends_on", "has_effect"}
+ON_TENSORS = {"value", "shape", "rank", "dtype", "size", "name", "op", "attrs"}
+ON_TENSORS |= {"is_const", "is_abridged", "is_output", "readers", "depends_on", "has_effect"}
 
 
 class Functions:
@@ -68,6 +68,9 @@ class Functions:
             raise MisfitError(f"the type of {tensor} is not known", "`extern op` declares an unknown op's outputs")
         return dtype
 
+    def is_abridged(self, constant: Any) -> bool:
+        return attrs.is_abridged(self._node(constant))
+
     def is_output(self, tensor: Any) -> bool:
         return any(use.is_output for use in self._tensor(tensor).uses)
 
@@ -86,6 +89,9 @@ class Functions:
 
     def has_effect(self, node: Any) -> bool:
         return Effects.on(self._job.model).of(self._current(self._tensor(node)).node)
+
+    def attrs(self, node: Any) -> list[Any]:
+        return sorted(self._node(node).proto.attr)
 
     def name(self, node: Any) -> str:
         return self._node(node).name
@@ -127,12 +133,11 @@ class Functions:
             return np.abs(value)
         return operators.negate(value) if number(value, "the argument of abs") < 0 else value
 
+    def sum(self, values: Any) -> Any:
+        return _reduced("+", 0, values)
+
     def prod(self, values: Any) -> Any:
-        product = 1
-        for factor in items(values.ravel() if isinstance(values, np.ndarray) else values, "the argument of prod"):
-            number(factor, "each factor")
-            product = operators.apply("*", product, factor)
-        return product
+        return _reduced("*", 1, values)
 
     def reshape(self, array: Any, shape: Any) -> Array:
         values = self.value(array)
@@ -203,6 +208,13 @@ def call(name: str, scope: Scope, span: Span, positional: list[Any], keywords: d
         raise InputError(f"{name}({parameters}) cannot take these {given}".replace("these 1", "this")) from None
     function: Callable[..., Any] = getattr(functions, name)
     return function(*positional, **keywords)
+
+
+def _reduced(symbol: str, result: Any, values: Any) -> Any:
+    for item in items(values.ravel() if isinstance(values, np.ndarray) else values, "the argument"):
+        number(item, "each item")
+        result = operators.apply(symbol, result, item)
+    return result
 
 
 def _extreme(symbol: str, first: Any, rest: tuple[Any, ...]) -> Any:

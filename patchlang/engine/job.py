@@ -13,7 +13,7 @@ from ..edit.editor import Editor
 from ..graph import endpoints, liveness, ops
 from ..graph.graph import split_port
 from ..graph.model import Model
-from ..graph.node import Tensor
+from ..graph.node import Node, Tensor
 from ..graph.snapshot import Ref, Snapshot
 from ..runtime import data
 from ..runtime.client import TensorFlow
@@ -41,7 +41,7 @@ class Job:
         self.name, self.tf = name, tf
         self.model = model = Model(snapshot, lambda: tf.ops)
         self._inputs = {node.name: node for node in endpoints.inputs(model.main)}  # as loaded
-        for node in endpoints.likely_outputs(model.main.nodes()):
+        for node in endpoints.likely_outputs(model.main.nodes()) if snapshot.outputs is None else ():
             for tensor in endpoints.results_of(node):
                 model.main.add_result(tensor)
         self.original = model.snapshot()
@@ -52,6 +52,7 @@ class Job:
         self.claims: list[Claim] = []
         self.feeds: dict[Ref, Feed] = {}
         self.reader_counts: dict[tuple[Tensor, int], int] = {}
+        self.unlisted: list[Node] = []  # inputs that `inputs` left out, and that are still needed
         self.seeds = count()
         self.patches: dict[Path, list[tree.Statement]] = {}  # those that `use` has parsed
         # Demands that a later statement may still meet.

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ..diagnostics import InputError, MisfitError, PatchlangError, did_you_mean, listing, located, shortened
@@ -22,12 +19,12 @@ from ..runtime.values import Values
 from ..syntax import tree
 from ..syntax.library import locate
 from ..syntax.parser import parse_patch, read_patch
-from . import patterns
 from .coercions import text
+from .definitions import define
 from .expressions import evaluate, holds
 from .job import Job, Step
-from .scope import File, Scope, Trace
-from .selectors import each, select
+from .scope import Scope, Trace, new_scope
+from .selectors import each
 from .statements import adding, collapsing, endpoints, expectations, rewriting, settings
 
 MAX_ROUNDS = 1000  # or one for each node, if that is more
@@ -42,10 +39,6 @@ _PASSES: dict[str, Callable[[Editor, Values], None]] = {
     "prune": prune,
 }
 _UNREPORTED = (tree.Param, tree.Let, tree.Def, tree.DefPattern, tree.Feed, tree.ExpectUnchanged, tree.ExpectEquals)
-
-
-def new_scope(job: Job, arguments: Mapping[str, Any] = {}, users: tuple[Path, ...] = ()) -> Scope:
-    return Scope(job, File(job.model.snapshot(), arguments, users), ChainMap(), job.model.main)
 
 
 def run_patch(
@@ -100,25 +93,6 @@ def _param(statement: tree.Param, scope: Scope) -> None:
         how = f'use "…"({name}=…)' if scope.file.users else f"-D {name}=…"
         raise InputError(f"the parameter ${name} needs a value", f"give it with {how}")
     scope.variables[name] = evaluate(value, scope) if isinstance(value, tree.Expr) else value
-
-
-def _let(statement: tree.Let, scope: Scope) -> None:
-    if isinstance(statement.value, tree.Selector):
-        found = [match.tensor for match in select(statement.value, scope)]
-        scope.variables[statement.name] = found[0] if statement.value.count is None else found
-    else:
-        scope.variables[statement.name] = evaluate(statement.value, scope)
-
-
-def _define(statement: tree.Def, scope: Scope) -> None:
-    scope.file.definitions[statement.name] = statement, scope
-
-
-def _define_pattern(statement: tree.DefPattern, scope: Scope) -> None:
-    if scope.job.model.definition(statement.name):
-        raise InputError(f"{statement.name} is an op, so a pattern needs another name")
-    pattern = statement.pattern
-    scope.file.patterns[statement.name] = replace(pattern, of=patterns.expanded(pattern.of, scope))
 
 
 def _note(statement: tree.Note, scope: Scope) -> None:
@@ -206,9 +180,9 @@ _HANDLERS: dict[type[tree.Statement], Callable[[Any, Scope], None]] = {
     tree.Outputs: endpoints.outputs,
     tree.Pass: lambda statement, scope: _PASSES[statement.name](scope.job.editor, scope.job.values),
     tree.Param: _param,
-    tree.Let: _let,
-    tree.Def: _define,
-    tree.DefPattern: _define_pattern,
+    tree.Let: define,
+    tree.Def: define,
+    tree.DefPattern: define,
     tree.If: _if,
     tree.Note: _note,
     tree.Use: _use,
@@ -219,4 +193,5 @@ _HANDLERS: dict[type[tree.Statement], Callable[[Any, Scope], None]] = {
     tree.ExpectEquals: expectations.expect_equals,
     tree.ExpectCount: expectations.expect_count,
     tree.ExpectThat: expectations.expect_that,
+    tree.ExpectTarget: expectations.expect_target,
 }

@@ -70,6 +70,10 @@ class Scope:
             raise InputError(f"${name} is not defined", hint) from None
 
 
+def new_scope(job: Job, arguments: Mapping[str, Any] = {}, users: tuple[Path, ...] = ()) -> Scope:
+    return Scope(job, File(job.model.snapshot(), arguments, users), ChainMap(), job.model.main)
+
+
 def followed(value: Any) -> Any:
     """The value, with each tensor that edits have replaced swapped for its replacement."""
     if isinstance(value, Tensor):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,15 @@ def constant(array: Array, dtype: DType) -> tuple[NodeDef, memoryview | None]:
     proto.attr["dtype"].type = dtype.enum
     proto.attr["value"].tensor.CopyFrom(arrays.to_proto(array, dtype, content=not is_large))
     return proto, arrays.raw_bytes(array) if is_large else None
+
+
+def is_abridged(node: Node) -> bool:
+    """Whether a constant lists fewer values than it has, and leaves the last to be repeated."""
+    proto = node.proto.attr["value"].tensor if node.op == "Const" and "value" in node.proto.attr else None
+    dtype = dtypes.from_enum(proto.dtype) if proto and node.weights is None and not proto.tensor_content else None
+    if not proto or not dtype or not dtype.field:
+        return False
+    return len(getattr(proto, dtype.field)) < math.prod(dim.size for dim in proto.tensor_shape.dim)
 
 
 def shape_claims(node: Node, key: str = "_output_shapes") -> list[shapes.Shape]:

@@ -108,6 +108,11 @@ class Values(Analysis[_Known]):
         """The outputs that static shapes decide, although the data is not constant."""
         if node.op in ops.MEASURES:
             found = {port: self._measure(Tensor(node, port)) for port in range(len(node.inputs))}
+        elif node.op in ops.SHAPE_READERS:
+            shape, dtype = self.shapes.shape(node.inputs[0]), node.outputs[0].dtype
+            if not shapes.is_known(shape) or not dtype or dtype.kind not in ("float", "int"):
+                return {}
+            return {0: np.broadcast_to(np.array(node.op == "OnesLike", arrays.numpy_type(dtype)), shape)}
         elif node.op in _PICKERS and node.inputs:
             data = 1 if node.op == "Split" else 0
             source, others = (

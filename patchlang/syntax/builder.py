@@ -123,7 +123,11 @@ def _use(span: Span, path: tree.Expr, arguments: list[tree.Argument] | None) -> 
     positional, keywords = _split(arguments or [])
     if positional:
         raise InputError("a patch's parameters are given by name", span=positional[0].span)
-    return tree.Use(span, tree.Literal(path.span, path.text) if isinstance(path, tree.Name) else path, keywords)
+    return tree.Use(span, _as_text(path), keywords)
+
+
+def _as_text(word: tree.Expr) -> tree.Expr:
+    return tree.Literal(word.span, word.text) if isinstance(word, tree.Name) else word
 
 
 def _unchanged(span: Span, tensors: list[tree.Expr], *options: Any) -> tree.Expect:
@@ -181,6 +185,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "if_comparable": lambda _: True,
     "equals": lambda span, *parts: tree.ExpectEquals(span, None, *parts),
     "population": lambda span, *parts: tree.ExpectCount(span, None, _selector(span, *parts)),
+    "target": lambda span, name: tree.ExpectTarget(span, None, _as_text(name)),
     "that": lambda span, condition: tree.ExpectThat(span, None, condition),
     # Selectors
     "selector": _selector,

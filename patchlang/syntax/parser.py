@@ -119,7 +119,7 @@ def _expectation(kinds: list[str], words: list[str]) -> str:
     if "rewire" in words:
         return "a statement"
     if "that" in words:
-        return "`unchanged`, `that`, a count, or a tensor and `equals`"
+        return "`unchanged`, `that`, `target`, a count, or a tensor and `equals`"
     if "_" in words and "within" not in words:
         return "an expression" if "not" in words else "a name, a value or a pattern"
     words = [word for word in words if word not in _OPERATORS | {".", "[", "(", "@", "|"}]

@@ -395,3 +395,8 @@ class ExpectCount(Expect):
 @dataclass(eq=False)
 class ExpectThat(Expect):
     condition: Expr
+
+
+@dataclass(eq=False)
+class ExpectTarget(Expect):
+    name: Expr

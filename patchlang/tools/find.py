@@ -7,7 +7,7 @@ from typing import Any
 from ..diagnostics import Source
 from ..edit.literals import show
 from ..engine.job import Job
-from ..engine.run import new_scope
+from ..engine.scope import new_scope
 from ..engine.selectors import select
 from ..formats.files import GraphFile
 from ..graph.node import Node, Tensor

@@ -16,7 +16,7 @@ from ..diagnostics import CheckError, InputError, MisfitError, shortened
 from ..edit.literals import show
 from ..engine import names
 from ..engine.job import Job
-from ..engine.run import new_scope
+from ..engine.scope import new_scope
 from ..formats.files import GraphFile
 from ..graph import arrays
 from ..graph.arrays import Array

@@ -47,10 +47,10 @@ def inputs(statement: tree.Inputs, scope: Scope) -> None:
     except MisfitError as error:
         error.notes.append("to convert an input, first `add node N = Cast(_, DstT=…) after` it")
         raise
-    others = _drop_unneeded(job, [node for node in endpoints.inputs(main) if node not in listed])
+    job.unlisted = _drop_unneeded(job, [node for node in endpoints.inputs(main) if node not in listed])
     job.editor.settle()  # which may free a name
     main.rename(listed)
-    job.deferred["inputs"] = statement.span, partial(_refuse_needed, job, others)
+    job.deferred["inputs"] = statement.span, partial(_refuse_needed, job, job.unlisted)
 
 
 def _make_input(editor: Editor, old: Tensor, dtype: DType, shape: Shape) -> Node:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ...diagnostics import MisfitError, a, located
+from ...diagnostics import MisfitError, a, listing, located
 from ...edit import drafts
 from ...edit.literals import to_array
 from ...edit.placing import pending
@@ -16,10 +16,12 @@ from ...graph.node import Node, Tensor
 from ...graph.schema import copied
 from ...graph.snapshot import Record, Ref, Snapshot
 from ...syntax import tree
+from ...targets.profile import load_profile
 from ...verify.claims import Equals, Feed, Unchanged
 from .. import expressions, names, selectors
 from ..coercions import number, text
 from ..job import Job
+from ..obstacles import obstacles
 from ..scope import Scope
 
 
@@ -44,6 +46,16 @@ def expect_count(statement: tree.ExpectCount, scope: Scope) -> None:
                 notes = [f"{match.node}: {expressions.why_not(selector.condition, match.scope)}" for match in bad[:3]]
                 message = f"this does not hold for {len(bad):,} of the {len(matches):,} matches"
                 raise MisfitError(message, *notes, span=selector.condition.span)
+
+
+def expect_target(statement: tree.ExpectTarget, scope: Scope) -> None:
+    with located(statement.name.span):
+        name = text(expressions.evaluate(statement.name, scope), "a target")
+        profile = load_profile(name, statement.span.source.folder)
+    if found := obstacles(scope.job, profile):
+        notes = [f"{each.cause}: {listing(each.nodes, most=2)}" for each in found[:8]]
+        hint = f"`patchlang check --target {name} --fix FILE` writes a patch for what it can mend"
+        raise MisfitError(f"{name} cannot run this graph", *notes, hint).headed(_reason(statement, scope))
 
 
 @contextmanager

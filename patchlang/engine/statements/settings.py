@@ -96,7 +96,7 @@ def _set_constant(node: Node, value: Any, dtype: Any) -> None:
     old = attrs.value_of(node, "value")
     settings = {"value": old if value is None else value, "dtype": dtype or attrs.value_of(node, "dtype")}
     new = drafts.build(node.graph, "Const", [], {key: item for key, item in settings.items() if item is not None}).node
-    if not isinstance(old, np.ndarray) or not attrs.same_settings(new, node):
+    if not isinstance(old, np.ndarray) or attrs.is_abridged(node) or not attrs.same_settings(new, node):
         node.graph.set_attr(node, "dtype", new.attr("dtype"))
         node.graph.set_attr(node, "value", new.attr("value"), new.weights)
 
