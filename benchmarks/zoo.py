@@ -37,6 +37,8 @@ MODELS = {
     "gated": (IMAGE, lambda: [L.Rescaling(0.5, -1), L.Conv2D(4, 3), gated]),
     "group-norm": (IMAGE, lambda: [L.Conv2D(4, 3), L.GroupNormalization(2), L.Conv2D(2, 1)]),
     "layer-norm": (IMAGE, lambda: [L.Conv2D(4, 3), L.LayerNormalization(), L.Dense(5)]),
+    "generator": ((8,), lambda: [L.Dense(48, "relu"), L.Reshape([4, 3, 4]), L.Conv2DTranspose(2, 2, 2, activation="tanh")]),
+    "segmenter": (IMAGE, lambda: [L.Conv2D(4, 3), L.Conv2D(3, 1, activation="softmax")]),
     "grouped": (IMAGE, lambda: [L.Conv2D(4, 1), L.Conv2D(4, 3, groups=2)]),
     **{name: activated(name) for name in ("gelu", "swish", "selu", "softplus", "softsign", "hard_swish", "mish")},
     "mlp": ((8,), lambda: [L.Dense(6, "tanh"), L.BatchNormalization(), L.Dropout(0.5), L.Dense(3, "log_softmax")]),
@@ -44,7 +46,7 @@ MODELS = {
     "lstm": (SEQUENCE, lambda: [L.LSTM(4), L.Dense(2)]),
     "gru": (SEQUENCE, lambda: [L.Bidirectional(L.GRU(4, return_sequences=True)), L.Dense(2)]),
     "attention": (SEQUENCE, lambda: [attention, L.GlobalAveragePooling1D()]),
-    **{name: application(name) for name in ("MobileNetV2", "MobileNetV3Small", "EfficientNetB0", "DenseNet121")},
+    **{name: application(name) for name in ("MobileNetV2", "MobileNetV3Small", "EfficientNetB0", "DenseNet121", "ResNet50V2")},
 }  # fmt: skip
 
 

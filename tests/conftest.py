@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-sys.path.append(str(Path(__file__).parents[1] / "docs" / "example"))
+sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("docs/example", "benchmarks")]
 pytest.register_assert_rewrite("support")
 
 

@@ -18,7 +18,7 @@ X, BYTES = noise(2, 3, 4, 5) * 4, np.uint8([1, 9, 80, 200, 7])
 def test_a_patch_with_nothing_to_do_changes_nothing(name):
     graph = ending(lambda: tf.tanh(tf.matmul(placeholder(), noise(4, 4)) + noise(4)))
     graph = patchlang.apply(graph, text="bypass y; unset defaults on all *; outputs y").graph
-    nodes(graph)["y"].CopyFrom(v1.NodeDef(name="y", op="Neg", input=["Tanh"], attr={"T": nodes(graph)["y"].attr["T"]}))
+    nodes(graph)["y"].CopyFrom(v1.NodeDef(name="y", op="Sin", input=["Tanh"], attr={"T": nodes(graph)["y"].attr["T"]}))
     assert patchlang.apply(graph, name).graph == graph
 
 
@@ -67,19 +67,50 @@ LOWERINGS = [
     ("einsum", "Einsum", lambda x: einsum("...ij,...kj->...ik", x, tf.sin(x))),
     ("einsum", "Einsum", lambda x: einsum("abcd,ef->fa", x, noise(2, 3))),
     ("einsum", "Einsum", lambda x: einsum("abcd->dab", x)),
+    ("neg", "Neg", lambda x: 2 / (3 + abs(-x)) * (1 - x)),
+    ("maximum", "Maximum", lambda x: tf.maximum(tf.minimum(tf.maximum(x, -1), 2), tf.minimum(x / 2, noise(5)))),
+    ("clip-by-value", "ClipByValue", lambda x: tf.raw_ops.ClipByValue(t=x, clip_value_min=-1., clip_value_max=2.)),
+    ("powers", "Pow", lambda x: x**3 + tf.math.rsqrt(1 + x**2) + tf.math.log1p(abs(x)) + tf.math.expm1(x / 4)),
+    ("log-softmax", "LogSoftmax", lambda x: tf.nn.log_softmax(x * 50)),
+    ("dilations", "SpaceToBatchND", lambda x: tf.nn.atrous_conv2d(x, noise(2, 3, 5, 2), 2, "SAME")),
+    ("upsampling", "Tile", lambda x: tf.reshape(tf.tile(tf.expand_dims(x, 2), [1, 1, 2, 1, 1]), [-1, 6, 4, 5])),
 ]  # fmt: skip
+LOWERINGS_OF_FIXED_SHAPES = [
+    ("slices", "StridedSlice", lambda x: x[:, 1:, None, ..., -2]),
+    ("slices", "Unpack", lambda x: tf.stack(tf.unstack(x, axis=-2)[::2], 1)),
+    ("slices", "SplitV", lambda x: tf.reverse(tf.split(x, [2, -1], 3)[1], [1])),
+    ("depth-to-space", "DepthToSpace", lambda x: tf.nn.depth_to_space(x[..., 1:], 2)),
+    ("depth-to-space", "SpaceToDepth", lambda x: tf.nn.space_to_depth(x[:, 1:], 2)),
+]
 
 
-@pytest.mark.parametrize("shape", [[2, 3, 4, 5], [None, 3, 4, 5]], ids=["fixed", "free"])
-@pytest.mark.parametrize(("name", "op", "define"), LOWERINGS)
-def test_lowering(name, op, define, shape):
-    original = ending(lambda: define(placeholder(shape=shape)))
+@pytest.mark.parametrize(
+    ("name", "op", "define", "batch"),
+    [(*each, 2) for each in LOWERINGS + LOWERINGS_OF_FIXED_SHAPES] + [(*each, None) for each in LOWERINGS],
+)
+def test_lowering(name, op, define, batch):
+    original = ending(lambda: define(placeholder(shape=[batch, 3, 4, 5])))
     assert op in op_counts(original)
     assert op not in op_counts(used(original, f"lower/{name}", x=X))
 
 
 def test_every_lowering_is_tested():
-    assert {f"std/lower/{name}" for name, _, _ in LOWERINGS} == {name for name in library() if "lower" in name}
+    tested = {f"std/lower/{name}" for name, _, _ in LOWERINGS + LOWERINGS_OF_FIXED_SHAPES}
+    assert tested == {name for name in library() if "lower" in name}
+
+
+def test_float_input():
+    original = ending(lambda: tf.cast(placeholder(dtype=tf.uint8), tf.float32) * noise(4))
+    graph = used(original, "float-input", x=BYTES[None, :4])
+    assert "Cast" not in op_counts(graph) and nodes(graph)["x"].attr["dtype"].type == tf.float32
+
+
+def test_merge_reshapes():
+    def define():
+        x = tf.nn.relu(tf.nn.conv1d(placeholder(shape=[None, 6, 3]), noise(2, 3, 4), 1, "SAME") + noise(4))
+        return tf.nn.conv1d(x, noise(2, 4, 2), 1, "SAME")
+
+    assert op_counts(used(ending(define), "merge-reshapes", x=noise(2, 6, 3)))["Squeeze"] == 1
 
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3), np.uint8)

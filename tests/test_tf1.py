@@ -57,13 +57,15 @@ def test_what_1_12_would_get_wrong_is_refused():
 
 @pytest.mark.parametrize("python", PYTHONS)
 @pytest.mark.parametrize("model", MODELS)
-def test_an_old_tensorflow_runs_it(model, python):
+def test_an_old_tensorflow_runs_it(model, python, cli):
     ask = [python, "-c", "import tensorflow as tf; print(tf.__version__[:4], end='')"]
     version, original, x = subprocess.check_output(ask, text=True), MODELS[model](), noise(2, 8, 8, 3)
     np.save("x.npy", x)
     save(original)
     assert subprocess.run([python, "-c", RUN], capture_output=True).returncode
+    assert cli("check", "model.pb", "--target", "tf1.15")[0] == 1
     save(used(original, "tf1", False, version=version))
+    assert cli("check", "model.pb", "--target", "tf1.15")[0] == 0
     done = subprocess.run([python, "-c", RUN], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-1000:]
     assert_close(np.load("y.npy"), run(original, "Identity", x=x), 1e-4)

@@ -2,11 +2,8 @@ version: 1
 summary: What holds for every target, and which patch says each op in simpler ones.
 
 rules:
-  - cause: dropout or a learning phase that is left from training
-    select: |
-      (*keep_prob*|*learning_phase* @ Placeholder())
-      | Floor(Add|AddV2(Add|AddV2(Mul(RandomUniform()))))
-      | GreaterEqual(RandomUniform() | Add|AddV2(Mul(RandomUniform|StatelessRandomUniform*())))
+  - cause: an input for dropout or the learning phase
+    select: '*keep_prob*|*learning_phase* @ Placeholder()'
     mend: use "std/strip-training"(strict=false)
   - cause: an update of a variable that freezing has made a constant
     select: RefSwitch|Assign*($variable) where is_const($variable)
@@ -29,6 +26,7 @@ mends:
   SpaceToBatchND BatchToSpaceND: use "std/dilated-convs"
   FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3: ['use "std/fold-batch-norms"', 'use "std/lower/fused-batch-norm"']
   Rsqrt Log1p Expm1 Pow: [fold constants, 'use "std/lower/powers"']
+  RandomUniform StatelessRandomUniformV2: use "std/strip-training"(strict=false)
   AddN: use "std/lower/add-n"
   BatchMatMul BatchMatMulV2 BatchMatMulV3: use "std/lower/batch-matmul"
   ClipByValue: use "std/lower/clip-by-value"

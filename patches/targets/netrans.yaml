@@ -18,7 +18,9 @@ rules:
   - cause: a second input
     select: Placeholder() where not is_first(_)
   - cause: an attr that is newer than TensorFlow 2.12
-    select: MatMul|BatchMatMul*|GatherNd|ScatterNd() where [$key for $key in attrs(_) if $key in ["grad_a", "grad_x", "bad_indices_policy"]]
+    select: |
+      MatMul|BatchMatMul*|GatherNd|ScatterNd()
+      where [$key for $key in attrs(_) if $key in ["grad_a", "grad_x", "bad_indices_policy"]]
     mend: unset grad_a, grad_b, grad_x, grad_y, bad_indices_policy on any MatMul|BatchMatMul*|GatherNd|ScatterNd()
   - cause: a loop, which the manual knows only as dynamic_rnn makes it
     select: LoopCond|*While()

@@ -15,23 +15,35 @@ ops: >
 defines: |
   let $images = find any Conv*|Depthwise*|*Pool()
   let $flat_biases = find any BiasAdd($x) where rank($x) == 2
+  pattern Image = *() where rank(_) == 4
+  pattern Vector = Const() where size(_) > 1
+  pattern Short = $k @ Const() where is_abridged($k)
   pattern Side = StridedSlice(Shape())
   pattern Scale = Mul(Rsqrt(Add|AddV2(Const(), $epsilon @ Const())), $gamma @ Const()) where rank($gamma) == 1
-  pattern Layer = MatMul|Conv2D|DepthwiseConv2dNative() | Mul(_, Const())
-  def is_sliced_well($n) = $n.ellipsis_mask + $n.new_axis_mask + $n.shrink_axis_mask == 0 and size($n.begin) == rank($n.input)
+  pattern Layer = MatMul|Conv2D|DepthwiseConv2dNative() | Mul(_, Vector())
+  pattern Softmax3or4 = Softmax($x) where rank($x) in [3, 4]
+  pattern Index = ArgMax|ArgMin($x) where rank($x) in [2, 4]
+  pattern PerColumn = BiasAdd|Add|AddV2|Sub|Mul|RealDiv($x, Vector()) where rank($x) == 3
+  pattern Dense = Reshape(MatMul(Reshape(Image()))) @ Image()
+  pattern Narrow = Add|AddV2|Sub|Mul|RealDiv($a, $b)
+    where rank(_) == 4 and shape(_)[3] > 1 and true in [not is_const($t) and shape($t)[-1:] == [1] for $t in [$a, $b]]
+  def is_sliced_well($n) = $n.ellipsis_mask + $n.new_axis_mask + $n.shrink_axis_mask == 0
+    and size($n.begin) == rank($n.input)
 
 accepts:
   - Add|AddV2(Mul(_, $scale @ Scale()), Sub(Const(), Mul(Const(), $scale)))
-  - Reshape(_, Pack([Side(), Const()] | [Side(), Const(), Const()] | [Side(), Const(), Const(), Const()])) where rank(_) < 4
-  - Conv2DBackpropInput(Pack([Side(), $side @ Mul(Side()) | Add(Mul(Side())), Mul(Side()) | Add(Mul(Side())), _]))
+  - Reshape(_, Pack([Side(), Const()] | [Side(), Const(), Const()]))
+  - Conv2DBackpropInput(Pack([Side(), Mul(Side()) | Add(Mul(Side())), Mul(Side()) | Add(Mul(Side())), _]))
   - Maximum(Mul($x, Const()), $x)
   - Maximum(Minimum(_, Const()), Const())
-  - BatchToSpaceND(Conv2D|DepthwiseConv2dNative(SpaceToBatchND(_, _, [[$a, $a], [$b, $b]])), _, [[0, 0], [0, 0]])
+  - |
+    BatchToSpaceND(Conv2D|DepthwiseConv2dNative(SpaceToBatchND(_, $block, [[$a, $a], [$b, $b]])), _, [[0, 0], [0, 0]])
+    where not is_abridged($block)
 
 rules:
   - cause: a computed constant, where OpenCV needs a Const
     select: '* where is_const(_) and op(_) not in ["Const", "Identity", "NoOp", "Dequantize"] and readers(_) > 0'
-    mend: [fold constants, 'use "std/strip-debug"; fold constants']
+    mend: use "std/strip-debug"; fold constants
   - cause: a loop
     select: LoopCond|*While()
     mend: [unroll loops, 'use "std/strip-training"(strict=false); fold constants; unroll loops']
@@ -39,7 +51,7 @@ rules:
     select: Placeholder|Const() where readers(_) == 0
     mend: [prune, 'use "std/strip-debug"; prune']
   - cause: a dilated convolution, whose dilations OpenCV ignores
-    select: SpaceToBatchND() | Conv2D|DepthwiseConv2dNative(dilations=$d) where op(_) == "SpaceToBatchND" or $d != [1, 1, 1, 1]
+    select: SpaceToBatchND() | Conv2D|DepthwiseConv2dNative() where op(_) == "SpaceToBatchND" or _.dilations != [1] * 4
     mend: use "std/lower/dilations"
   - cause: a constant that comes first in Sub or RealDiv
     select: Sub|RealDiv($k) where is_const($k)
@@ -48,12 +60,12 @@ rules:
     select: StridedSlice|Pack() where not is_sliced_well(_) if op(_) == "StridedSlice" else _.axis != 0
     mend: ['use "std/static-shapes"', 'use "std/lower/slices"']
   - cause: a sum that OpenCV takes for a bias
-    select: Add|AddV2|BiasAdd($a @ Layer(), $b) where not is_const($b) and op($a) not in ["Conv2D", "DepthwiseConv2dNative"] and (op($a) != "Mul" or max(size($a.x) * is_const($a.x), size($a.y) * is_const($a.y)) > 1) or is_const($b) and readers($a) > 1
-    mend: use "std/opencv/fusions"
-  - cause: an op on the last of three axes, or of four where OpenCV keeps channels first
     select: |
-      Softmax($x) | ArgMax|ArgMin($x) | BiasAdd|Add|AddV2|Sub|Mul|RealDiv($x, $k @ Const())
-      where rank($x) in [3, 4] if op(_) == "Softmax" else rank($x) in [2, 4] if op(_)[:3] == "Arg" else rank($x) == 3 and size($k) > 1
+      Add|AddV2|BiasAdd($a @ Layer(), $b)
+      where readers($a) > 1 if is_const($b) else op($a) in ["MatMul", "Mul"]
+    mend: use "std/opencv/fusions"
+  - cause: an op along the last axis, where OpenCV has the channels elsewhere
+    select: Softmax3or4() | Index() | PerColumn() | Narrow() | Dense() | LogSoftmax()
     mend: ['use "std/merge-reshapes"', 'use "std/opencv/channels"']
   - cause: a change of shape that OpenCV gets wrong
     select: |
@@ -63,17 +75,19 @@ rules:
         else rank(_) == 4 and rank($x) < 4 and prod(shape(_)[1:3]) > 1 and shape(_)[3] > 1
           or $flat_biases and rank($x) == 3 or ($flat_biases or $images) and op($x) == "Placeholder" and rank($x) < 4
     mend: ['use "std/merge-reshapes"', 'use "std/opencv/reshapes"']
-  - cause: a reduction over other axes than height and width
-    select: Mean|Sum|Max($x, $axes) where rank($x) != 4 or not is_const($axes) or size($axes) > 1 and value($axes) != [1, 2]
+  - cause: a reduction other than of an image along one axis, or along height and width
+    select: |
+      Mean|Sum|Max($x, $axes) where rank($x) != 4 or not is_const($axes) or size($axes) > 1 and value($axes) != [1, 2]
     mend: use "std/merge-reshapes"
   - cause: a product whose right side is no plain constant
     select: MatMul(_, $w) where _.transpose_a or _.transpose_b or not is_const($w)
   - cause: a constant that differs from place to place in an image
-    select: Add|AddV2|Sub|Mul|RealDiv($x, $k) where is_const($k) and rank($x) == 4 and size($k) > 1 and size($k) != shape($k)[-1]
-  - cause: two tensors of which one has a single channel
-    select: Add|AddV2|Sub|Mul|RealDiv($a, $b) where rank($a) == rank($b) > 1 and not is_const($a) and not is_const($b) and shape($a)[-1] == 1 < shape($b)[-1]
+    select: Add|AddV2|Sub|Mul|RealDiv(Image(), $k) where is_const($k) and size($k) > 1 and size($k) != shape($k)[-1]
   - cause: a Transpose of an image other than between NHWC and NCHW
-    select: Transpose(_, $perm) where rank(_) == 4 and (not is_const($perm) or value($perm) not in [[0, 3, 1, 2], [0, 2, 3, 1]])
+    select: |
+      Transpose(Image(), $perm) where not is_const($perm) or value($perm) not in [[0, 3, 1, 2], [0, 2, 3, 1], range(4)]
   - cause: a constant that lists one of its many equal values
-    select: '*(_, $k @ Const()) | ConcatV2([_, $k @ Const()] | [$k @ Const(), _]) where is_abridged($k) and (op(_) not in ["Mul", "Add", "AddV2", "Sub", "RealDiv", "BiasAdd", "StridedSlice", "Pad"] or value($k) == 0)'
+    select: |
+      *(Short()) | *(_, Short()) | *(_, _, Short()) | *(_, _, _, Short()) | ConcatV2([_, Short()] | [Short(), _])
+      where op(_) not in ["Identity", "Mul", "Add", "AddV2", "Sub", "RealDiv"] or value($k) == 0
     mend: use "std/opencv/constants"

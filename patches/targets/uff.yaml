@@ -4,9 +4,9 @@ source: converter_functions.py in NVIDIA's uff package. Plugin ops are named *_T
 tested: false
 
 ops: >
-  Placeholder Const Identity Add Sub Mul Div RealDiv Maximum Minimum Neg Abs Sqrt Rsqrt Square Exp Log Pow
-  Relu Relu6 LeakyRelu Tanh Sigmoid Softmax ArgMax ArgMin Sum Mean Max Min Prod Shape ExpandDims Squeeze Reshape Transpose
-  Pack ConcatV2 StridedSlice Pad MaxPool AvgPool LRN MatMul Conv2D DepthwiseConv2dNative Conv2DBackpropInput BiasAdd
+  Placeholder Const Identity Add Sub Mul Div RealDiv Maximum Minimum Neg Abs Sqrt Rsqrt Square Exp Log Pow Relu Relu6
+  LeakyRelu Tanh Sigmoid Softmax ArgMax ArgMin Sum Mean Max Min Prod Shape ExpandDims Squeeze Reshape Transpose Pack
+  ConcatV2 StridedSlice Pad MaxPool AvgPool LRN MatMul Conv2D DepthwiseConv2dNative Conv2DBackpropInput BiasAdd
   FusedBatchNorm *_TRT
 
 accepts:

@@ -1,0 +1,85 @@
+"""Profiles, `check` and `--fix`. The real converters are the judge."""
+
+import json
+from pathlib import Path
+
+import pytest
+import targets
+import tensorflow as tf
+import zoo
+from support import assert_close, ending, noise, op_counts, placeholder, read, refusal, run, save
+
+from patchlang.targets.profile import built_in
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "works"),
+    [("cnn", "opencv", False), ("dilated", "opencv", False), ("layer-norm", "opencv", False), ("mlp", "opencv", False),
+     ("conv1d", "opencv", False), ("lstm", "tflite", False), ("cnn", "tflite", True), ("gelu", "tf2onnx", False)],
+)  # fmt: skip
+def test_the_converter_takes_the_mended_model(name, target, works):
+    case = targets.Case(name, Path(save(zoo.frozen(name))).resolve(), "x", [1, *zoo.MODELS[name][0]], "Identity")
+    verdicts, (original, _, fixed) = targets.trial(case, target, Path.cwd())
+    before, after = targets.failures(case, target, [original, fixed])
+    assert after is None and (before is None) == works
+    assert verdicts == [works, True]
+
+
+@pytest.mark.parametrize("target", built_in())
+def test_a_fix_binds_dropout_and_keeps_the_outputs(target, net, cli):
+    options = ["--target", target, "--input", "image: [1, 32, 32, 3]", "--output", "probs"]
+    assert cli("check", save(net), *options, "--fix", "fix.gpatch")[0] == 1
+    assert Path("fix.gpatch").read_text().endswith(f'expect target "{target}"\nexpect unchanged\n')
+    assert cli("apply", "model.pb", "fix.gpatch", "-o", "fixed.pb")[0] == 0
+    image = noise(1, 32, 32, 3)
+    assert_close(run(read("fixed.pb"), "probs", image=image), run(net, "probs", image=image, keep_prob=1.0))
+    assert cli("check", "fixed.pb", *options)[0] == 0
+
+
+def test_a_fix_with_nothing_to_mend_applies(cli):
+    graph = ending(lambda: tf.tanh(placeholder()))
+    assert cli("check", save(graph), "--target", "tflite", "--fix", "fix.gpatch")[0] == 0
+    assert cli("apply", "model.pb", "fix.gpatch")[0] == 0
+    assert read("model.patched.pb") == graph
+
+
+def test_what_cannot_be_mended_comes_with_a_cut(cli):
+    save(ending(lambda: tf.cumsum(tf.tanh(tf.sin(tf.tanh(tf.sin(placeholder())), name="last")))))
+    code, out, _ = cli("check", "model.pb", "--target", "opencv", "--fix", "fix.gpatch", "--json")
+    (left,) = json.loads(out)["left"]
+    assert (code, left["cause"], left["cut"]) == (1, "the op Cumsum", "outputs Tanh_1")
+    assert "expect target" not in Path("fix.gpatch").read_text()
+    assert cli("apply", "model.pb", "fix.gpatch", "-e", f'{left["cut"]}; expect target "opencv"')[0] == 0
+
+
+def test_expect_target_names_the_cause():
+    assert "the op Cumsum" in refusal(ending(lambda: tf.cumsum(placeholder())), 'expect target "opencv"', 1)
+
+
+NPU = """\
+extends: tflite
+without: LeakyRelu
+rules:
+  - cause: a stride above 1
+    select: Conv2D(strides=[1, $s, _, 1]) where $s > 2
+"""
+
+
+def test_a_profile_of_ones_own(net, cli):
+    Path("npu").mkdir()
+    Path("npu/chip.yaml").write_text("\ufeff" + NPU, newline="\r\n")
+    assert cli("check", save(net), "--target", "npu/chip.yaml", "--fix", "npu/fix.gpatch")[0] == 1
+    assert 'expect target "chip.yaml"' in Path("npu/fix.gpatch").read_text()
+    assert cli("apply", "model.pb", "npu/fix.gpatch")[0] == 0
+    assert "LeakyRelu" not in op_counts(read("model.patched.pb"))
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right", "message"),
+    [("whithout", "without", "unknown key whithout\n  --> npu.yaml:2:1"), ("tflit", "tflite", "did you mean tflite"),
+     ("npu.yaml", "tflite", "extends itself"), ("$s > >", "$s >", "npu.yaml:5:"), ("rules: [", "rules:", "not YAML")],
+)  # fmt: skip
+def test_a_mistake_in_a_profile_is_reported_at_its_line(wrong, right, message, net, cli):
+    Path("npu.yaml").write_text(NPU.replace(right, wrong))
+    code, _, err = cli("check", save(net), "--target", "npu.yaml")
+    assert code == 2 and message in err
