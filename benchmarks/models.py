@@ -8,8 +8,8 @@ BUILD = Path(__file__).parents[1] / "build"
 
 
 def model(name):
-    """A Keras application such as `ResNet50`, or `chain-1000` for a chain of that many nodes."""
-    path = BUILD / f"{name}.pb"
+    """A Keras application such as `ResNet50`, `saved-ResNet50` for its SavedModel, or `chain-1000` for a chain."""
+    path = BUILD / (name if name.startswith("saved-") else f"{name}.pb")
     if not path.exists():
         BUILD.mkdir(exist_ok=True)
         subprocess.run([sys.executable, __file__, name, path], check=True, capture_output=True)
@@ -19,8 +19,6 @@ def model(name):
 def application(name):
     import keras
     import numpy as np
-    import tensorflow as tf
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     keras.utils.set_random_seed(0)
     rng, network = np.random.default_rng(0), getattr(keras.applications, name)(weights=None)
@@ -33,6 +31,14 @@ def application(name):
             if layer.scale:
                 layer.gamma.assign(rng.uniform(0.5, 1.5, layer.gamma.shape))
     network(rng.normal(size=(4, *shape)).astype("float32"), training=True)
+    return network
+
+
+def frozen(network):
+    import tensorflow as tf
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    shape = network.input_shape[1:]
     function = tf.function(lambda x: network(x, training=False)).get_concrete_function(tf.TensorSpec([None, *shape]))
     return convert_variables_to_constants_v2(function).graph.as_graph_def()
 
@@ -52,5 +58,8 @@ def chain(size):
 
 if __name__ == "__main__":
     name, path = sys.argv[1:]
-    graph = chain(int(name.removeprefix("chain-"))) if name.startswith("chain-") else application(name)
-    Path(path).write_bytes(graph.SerializeToString())
+    if name.startswith("saved-"):
+        application(name.removeprefix("saved-")).export(path)
+    else:
+        graph = chain(int(name.removeprefix("chain-"))) if name.startswith("chain-") else frozen(application(name))
+        Path(path).write_bytes(graph.SerializeToString())

@@ -34,6 +34,11 @@ def deploy(name):
     return patchlang("apply", path, "std/deploy"), [HERE / "peer_transform.py", path, BUILD / "peer.pb"]
 
 
+def freeze(name):
+    path = model(f"saved-{name}")
+    return patchlang("freeze", path), [HERE / "peer_freeze.py", path, BUILD / "peer.pb"]
+
+
 def growth():
     """The peer is the same rule on a graph of ten times the size."""
     return [patchlang("apply", model(f"chain-{size}"), "-e", SWISH, "--no-verify") for size in (10_000, 100_000)]
@@ -44,6 +49,8 @@ JOBS = {
     "apply-ResNet50": lambda: apply("ResNet50"),
     "deploy-MobileNetV2": lambda: deploy("MobileNetV2"),
     "deploy-ResNet50": lambda: deploy("ResNet50"),
+    "freeze-MobileNetV2": lambda: freeze("MobileNetV2"),
+    "freeze-ResNet50": lambda: freeze("ResNet50"),
     "rule-growth": growth,
 }
 

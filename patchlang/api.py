@@ -1,53 +1,28 @@
-"""`apply`: load the model, run the patches, check the result and write it."""
+"""`apply` and `freeze`: open the model, edit it, check the result and write it."""
 
 from __future__ import annotations
 
 import gc
 import os
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .diagnostics import InputError, Source
-from .engine.job import Job
-from .engine.run import refuse_unknown, run_patch
-from .formats.binary import BinaryGraph
-from .formats.files import Encoded, ModelLike, read_model, write_file
-from .graph import schema
-from .graph.snapshot import Snapshot
-from .report import Report
+from .diagnostics import InputError, Source, listing
+from .engine.run import refuse_unknown
+from .formats.files import GraphFile
+from .formats.models import ModelLike, Place, destination, is_graph_path, open_model, with_signature
+from .report import Result
 from .runtime.client import TensorFlow
 from .runtime.process import DEFAULT_TIMEOUT
+from .syntax import tree
 from .syntax.library import locate
 from .syntax.parser import parse_patch, read_patch
-from .verify.bench import Bench
-from .verify.check import Check
+from .task import Task
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 PatchLike: TypeAlias = "PathLike | Source"
-
-
-@dataclass
-class Result:
-    """Unpacks as `graph, report`."""
-
-    report: Report
-    _snapshot: Snapshot
-
-    @cached_property
-    def graph(self) -> schema.GraphDef:
-        """TensorFlow's own `GraphDef` if the program has imported TensorFlow, else a message just like it."""
-        binary = BinaryGraph.encode(self._snapshot.records, self._snapshot.header)
-        own = sys.modules.get("tensorflow.core.framework.graph_pb2")
-        graph: schema.GraphDef = (own or schema).GraphDef.FromString(b"".join(binary.chunks()))
-        return graph
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.graph, self.report))
 
 
 @contextmanager
@@ -68,17 +43,23 @@ def apply(
     patch: PatchLike | Sequence[PatchLike] = (),
     *,
     text: str | None = None,
-    output: PathLike | None = None,
+    output: PathLike | Place | None = None,
     params: Mapping[str, Any] = {},
     feeds: Mapping[str, Any] = {},
+    inputmeta: PathLike | None = None,
     verify: bool = True,
+    frozen: bool = False,
+    outputs: Sequence[str] = (),
+    signature: str | None = None,
+    tags: Collection[str] | None = None,
     load_ops: Sequence[PathLike] = (),
     timeout: float = DEFAULT_TIMEOUT,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Result:
-    """Apply patch files, and then the statements in `text`, to a `GraphDef` or the file that holds one.
+    """Apply patch files, and then the statements in `text`, to a `GraphDef` or to a model on disk.
 
-    `feeds` maps inputs to arrays or to paths of data. A file is written only if `output` names one.
+    `feeds` maps inputs to arrays or to paths of data. Something is written only if `output` names a place. A SavedModel
+    or checkpoint is frozen first if that place is a graph's file, or with `frozen`.
     Raises `PatchlangError` if anything is wrong, and then writes nothing.
     """
     with TensorFlow([Path(library) for library in load_ops], timeout) as tf:
@@ -87,46 +68,58 @@ def apply(
         if not sources:
             raise InputError("there is no patch to apply")
         patches = list(map(parse_patch, sources))
-        refuse_unknown(params, [statement for statements in patches for statement in statements], "the patch")
+        statements = [statement for each in patches for statement in each]
+        refuse_unknown(params, statements, "the patch")
         progress("reading the model")
-        file = read_model(model)
-        job = Job(file.name, file.snapshot, tf)
-        for statements in patches:
-            run_patch(job, statements, {name: _listed(value) for name, value in params.items()}, progress)
-        final = job.finish()
+        with open_model(model, signature, tags) as file:
+            path, freezing = destination(file, output), None
+            if file.bundle and (frozen or (not isinstance(output, Place) and path and is_graph_path(path))):
+                freezing = Task(with_signature(file), tf, progress)
+                file = freezing.freeze(outputs or _stated_outputs(file, statements))
+            elif outputs:
+                raise InputError("--outputs is for freezing", "in a patch, `outputs` names them")
+            task = Task(file, tf, progress, freezing)
+            task.take(feeds, None if inputmeta is None else Path(inputmeta))
+            task.patch(patches, {name: _listed(value) for name, value in params.items()})
+            return task.conclude(path, verify, sources)
 
-        path = None if output is None else Path(output)
-        records = job.model.records()
-        encoded: Encoded = file.encode(records, final.header, as_text=path is not None and file.writes_text(path))
-        written = Snapshot({record.id: record for record in records}, final.header, outputs=final.outputs)
-        bench = Bench(tf, job.model.externs, progress)
-        check = Check(bench, job.original, job.feeds, job.given(feeds))
-        if verify or job.claims:
-            written = replace(encoded.reread(records), outputs=final.outputs)
-            bench.substitute(final, written)
-        if verify:
-            check.automatic(final)
-        expectations = [(claim.span, check.prove(claim)) for claim in job.claims]
 
-    if path:
-        progress(f"writing {path}")
-        write_file(path, encoded.chunks())
-    # The expectations of a used patch are worth a line only if they add a reason why they were not checked.
-    own = [(span, why) for span, why in expectations if span.source in sources]
-    reasons = {why: span for span, why in reversed(expectations) if why and all(why != told for _, told in own)}
-    expectations = own + [(span, why) for why, span in reasons.items()]
-    notes = check.notes if verify else [*check.notes, "the automatic check was skipped"]
-    sizes = file.snapshot.size, written.size
-    report = Report(
-        file.name,
-        sizes,
-        job.steps,
-        check.verdicts,
-        list(dict.fromkeys(expectations)),
-        notes,
-        str(path) if path else None,
-    )
-    return Result(report, written)
+@_without_gc()
+def freeze(
+    model: ModelLike,
+    output: PathLike | None = None,
+    *,
+    outputs: Sequence[str] = (),
+    signature: str | None = None,
+    tags: Collection[str] | None = None,
+    feeds: Mapping[str, Any] = {},
+    verify: bool = True,
+    load_ops: Sequence[PathLike] = (),
+    timeout: float = DEFAULT_TIMEOUT,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Result:
+    """Make a frozen graph of a SavedModel, a checkpoint or a Keras file, and check it against that."""
+    with TensorFlow([Path(library) for library in load_ops], timeout) as tf, open_model(model, signature, tags) as file:
+        task = Task(with_signature(file), tf, progress)
+        task.unpacked.require_weights(tf)
+        if not outputs and not (file.bundle and file.bundle.signatures):
+            likely = [tensor.name for tensor in task.job.model.main.outputs]
+            hint = (
+                f"the likely ones are {listing(likely, most=20)}" if likely else "`patchlang inspect --nodes` lists all"
+            )
+            raise InputError(f"{file.name} has no signature, so name its outputs with --outputs", hint)
+        task.take(feeds, None)
+        task.freeze(outputs)
+        return task.conclude(None if output is None else Path(output), verify)
+
+
+def _stated_outputs(file: GraphFile, statements: Sequence[tree.Statement]) -> list[str]:
+    """Without a signature, the nodes in a patch's first `outputs` statement are those to freeze for."""
+    first = next((statement for statement in statements if isinstance(statement, tree.Outputs)), None)
+    if first is None or (file.bundle and file.bundle.signatures):
+        return []
+    names, stated = {record.proto.name for record in file.snapshot.records}, [i.value.span.text for i in first.items]
+    return stated if all(name.partition(":")[0] in names for name in stated) else []
 
 
 def _source(patch: PatchLike) -> Source:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from .diagnostics import Span, counted, printable, shortened
 from .engine.job import Step
+from .formats.binary import BinaryGraph
+from .graph import schema
+from .graph.snapshot import Snapshot
 from .verify.check import Verdict
 
 _MOST_OUTPUTS = 12
@@ -63,6 +68,25 @@ class Report:
             "outputs": [asdict(verdict) for verdict in self.outputs],
             "notes": self.notes,
         }
+
+
+@dataclass
+class Result:
+    """Unpacks as `graph, report`."""
+
+    report: Report
+    _snapshot: Snapshot
+
+    @cached_property
+    def graph(self) -> schema.GraphDef:
+        """TensorFlow's own `GraphDef` if the program has imported TensorFlow, else a message just like it."""
+        binary = BinaryGraph.encode(self._snapshot.records, self._snapshot.header)
+        own = sys.modules.get("tensorflow.core.framework.graph_pb2")
+        graph: schema.GraphDef = (own or schema).GraphDef.FromString(b"".join(binary.chunks()))
+        return graph
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.graph, self.report))
 
 
 def _effect(step: Step) -> str:

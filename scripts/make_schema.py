@@ -4,7 +4,7 @@ from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from tensorflow.core.example import example_pb2
-from tensorflow.core.protobuf import config_pb2, saved_model_pb2
+from tensorflow.core.protobuf import config_pb2, control_flow_pb2, queue_runner_pb2, saved_model_pb2
 
 
 def describe() -> FileDescriptorSet:
@@ -19,7 +19,7 @@ def describe() -> FileDescriptorSet:
                 add(dependency)
             files.file.add().ParseFromString(file.serialized_pb)
 
-    for module in (saved_model_pb2, config_pb2, example_pb2):
+    for module in (saved_model_pb2, config_pb2, example_pb2, control_flow_pb2, queue_runner_pb2):
         add(module.DESCRIPTOR)
     return files
 

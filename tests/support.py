@@ -1,6 +1,7 @@
 """Builds graphs and judges them with TensorFlow's own Python API."""
 
 import copy
+import ctypes
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -127,3 +128,53 @@ def save(graph, path="model.pb"):
 
 def read(path):
     return v1.GraphDef.FromString(Path(path).read_bytes())
+
+
+def exported(folder, seed=0, layers=None):
+    """A Keras classifier, trained for a few steps and exported. Gives the model."""
+    keras.utils.set_random_seed(seed)
+    layers = layers or [keras.layers.Conv2D(4, 3), keras.layers.BatchNormalization(), keras.layers.LeakyReLU(0.2)]
+    head = [keras.layers.Flatten(), keras.layers.Dense(3, "softmax")]
+    model = keras.Sequential([keras.Input((6, 6, 3), name="image"), *layers, *head])
+    model.compile("adam", "sparse_categorical_crossentropy", run_eagerly=True)
+    model.fit(noise(8, 6, 6, 3, seed=seed), np.arange(8) % 3, epochs=2, verbose=0)
+    model.export(folder, verbose=False)
+    return model
+
+
+def served(folder, signature="serving_default", **inputs):
+    """A signature's outputs, as the loader for sessions gives them."""
+    with v1.Session(graph=tf.Graph(), config=v1.ConfigProto(allow_soft_placement=True)) as opened:
+        ends = v1.saved_model.loader.load(opened, ["serve"], str(folder)).signature_def[signature]
+        fetches = {key: info.name for key, info in ends.outputs.items()}
+        return opened.run(fetches, {ends.inputs[key].name: value for key, value in inputs.items()})
+
+
+def called(folder, signature="serving_default", **inputs):
+    """The same through `tf.saved_model.load`."""
+    model = tf.saved_model.load(str(folder))
+    return {
+        k: v.numpy() for k, v in model.signatures[signature](**{k: tf.constant(v) for k, v in inputs.items()}).items()
+    }
+
+
+def restored(prefix, fetch, **inputs):
+    with v1.Session(graph=tf.Graph(), config=v1.ConfigProto(allow_soft_placement=True)) as opened:
+        v1.train.import_meta_graph(f"{prefix}.meta", clear_devices=True).restore(opened, str(prefix))
+        return opened.run(f"{fetch}:0", {name if ":" in name else f"{name}:0": value for name, value in inputs.items()})
+
+
+def loads_in_the_c_api(folder):
+    """As TensorFlow Serving loads it."""
+    api, pointer = ctypes.CDLL(str(Path(tf.__file__).with_name("libtensorflow_cc.so.2"))), ctypes.c_void_p
+    for name in ("TF_NewStatus", "TF_NewGraph", "TF_NewSessionOptions"):
+        getattr(api, name).restype = pointer
+    status, options, graph = (
+        pointer(api.TF_NewStatus()),
+        pointer(api.TF_NewSessionOptions()),
+        pointer(api.TF_NewGraph()),
+    )
+    api.TF_LoadSessionFromSavedModel(
+        options, None, str(folder).encode(), (ctypes.c_char_p * 1)(b"serve"), 1, graph, None, status
+    )
+    return api.TF_GetCode(status) == 0

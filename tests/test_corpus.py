@@ -4,9 +4,25 @@ import csv
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tensorflow as tf
 from google.protobuf import text_format
-from support import assert_close, noise, op_counts, patched, read, refusal, run, v1, verdicts
+from support import (
+    assert_close,
+    called,
+    loads_in_the_c_api,
+    noise,
+    op_counts,
+    patched,
+    read,
+    refusal,
+    restored,
+    run,
+    served,
+    v1,
+    verdicts,
+)
 from tensorflow.python.util._pywrap_transform_graph import TransformGraphWithStringInputs
 
 import patchlang
@@ -27,6 +43,24 @@ FROZEN = [
     for r in ROWS
     if r["path"] in GRAPHS and not r["runs"].startswith("no") and not r["path"].endswith(NOT_FROZEN)
 ]
+
+BUNDLES = [row for row in ROWS if row["kind"] in ("savedmodel", "checkpoint")]
+SUBTRACT = "replace any Add|AddV2($a, $b) where dtype($a) == float32 with Sub($a, Neg($b)); expect unchanged"
+# An output of each checkpoint that runs, and inputs for it.
+CHECKPOINTS = {
+    "fsrcnn_ckpt": ("NCHW_output", {"IteratorGetNext": noise(1, 8, 8, 1)}),
+    "model": ("Add", {"X": noise(3)}),
+    "export": (
+        "y",
+        {
+            "tf_example": [
+                tf.train.Example(features={"feature": {"x": {"float_list": {"value": [3]}}}}).SerializeToString()
+            ]
+        },
+    ),
+    "amzn_model.ckpt": ("preds", {"Placeholder": noise(1, 20, 1)}),
+    "CharClassifier-en": ("add_1", {"x": noise(1, 4096)}),
+}
 
 
 def load(path):
@@ -93,3 +127,56 @@ def test_unchanged_passes_without_a_feed_and_fails_on_a_change(name):
         expect unchanged
     """
     assert "has changed" in refusal(CORPUS / name, patch, 3)
+
+
+def sample(info, key):
+    dtype, shape = tf.as_dtype(info.dtype), [abs(dim.size) for dim in info.tensor_shape.dim]
+    if dtype == tf.string:
+        return np.full(shape, b" Male" if key == "gender" else b"def f(x): return x", object)
+    return (abs(noise(*shape, seed=len(key))) * 3).astype(dtype.as_numpy_dtype)
+
+
+@pytest.mark.parametrize("row", BUNDLES, ids=lambda row: row["path"])
+def test_saved_models_and_checkpoints(row, cli):
+    path = CORPUS / row["path"]
+    assert cli("inspect", path, "--variables")[0] == 0
+    code, _, err = cli("apply", path, "-e", SUBTRACT, "-o", "out")
+    if row["runs"].startswith("no"):
+        assert code and ("weights are missing" in err or "which TensorFlow does not know" in err)
+    elif "counter" in row["path"]:
+        assert served("out", "incr_counter") == served(path, "incr_counter")
+        assert "changes the variable counter" in cli("freeze", path, "--signature", "incr_counter", "-o", "out.pb")[2]
+        assert "signatures incr_counter," in cli("freeze", path, "--signature", "get_counter", "-o", "out.pb")[1]
+    elif row["kind"] == "savedmodel":
+        same_saved_model(path)
+    else:
+        same_checkpoint(path.with_suffix(""))
+
+
+def same_saved_model(path):
+    with v1.Session(graph=tf.Graph()) as session:
+        ends = v1.saved_model.loader.load(session, ["serve"], str(path), clear_devices=True).signature_def[
+            "serving_default"
+        ]
+    inputs = {key: sample(info, key) for key, info in ends.inputs.items() if key != "u32"}  # i32 again
+    inputs = {"inputs": np.array([b""], object)} if "taxi" in str(path) else inputs  # an Example with no features
+    expected, graph = served(path, **inputs), patchlang.freeze(path).graph
+    first = "init_all_tables" if any(node.name == "init_all_tables" for node in graph.node) else None
+    frozen = {key: run(graph, key, inputs, first=first) for key in expected}
+    assert loads_in_the_c_api("out")
+    # Python's loader cannot take the one's old optimiser, patched or not, nor the other's doubled input.
+    loaders = [served] if path.name in ("nmp", "model_types_test") else [served, called]
+    for found in (*(load("out", **inputs) for load in loaders), frozen):
+        for key, value in expected.items():
+            assert np.allclose(found[key], value, atol=1e-5) if value.dtype.kind == "f" else (found[key] == value).all()
+
+
+def same_checkpoint(prefix):
+    output, inputs = CHECKPOINTS[prefix.name]
+    graph = patchlang.freeze(prefix, outputs=[output]).graph
+    if prefix.name == "export":  # its version stops TensorFlow's Python reader; the model is x / 2 + 2
+        assert run(graph, output, inputs).item() == 3.5
+        return
+    expected = restored(prefix, output, **inputs)
+    assert_close(run(graph, output, inputs), expected)
+    assert_close(restored("out", output, **inputs), expected)

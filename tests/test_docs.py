@@ -25,6 +25,21 @@ def looping():
     tf.identity(tf.split(x, 2, axis=1, name="split")[1], name="y")
 
 
+def saved_model(folder):
+    module = tf.Module()
+    module.kernel, module.weights = (
+        tf.Variable(noise(3, 3, 3, 8), name="kernel"),
+        tf.Variable(noise(8, 10), name="weights"),
+    )
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 32, 32, 3])])
+    def serve(image):
+        features = tf.reduce_mean(tf.nn.relu6(tf.nn.conv2d(image, module.kernel, 2, "SAME")), [1, 2])
+        return {"logits": features @ module.weights}
+
+    tf.saved_model.save(module, folder, serve)
+
+
 @pytest.fixture
 def folder(net):
     save(net)
@@ -34,13 +49,19 @@ def folder(net):
     image = abs(noise(1, 32, 32, 3))
     np.save("cat.npy", image)
     np.save("golden.npy", run(net, "probs", image=image, keep_prob=1.0))
+    Path("photos").mkdir()
+    for seed in range(4):
+        pixels = np.random.default_rng(seed).integers(0, 60 * (seed + 1), (32, 32, 3), np.uint8)
+        tf.io.write_file(f"photos/{seed}.png", tf.io.encode_png(pixels))
+    Path("dataset.txt").write_text("photos/0.png\nphotos/1.png\n")
+    saved_model("saved")
     np.savez("head.npz", kernel=noise(8, 3), bias=noise(3))
 
 
 def steady(text):
     """Without what differs from one machine to the next."""
     text = re.sub(r"unchanged \(.*?\)", "unchanged", text)
-    return re.sub(r"-?\d+\.\d+(e-?\d+)?|\de-\d+|version \d+|\d+ ms", "#", text)
+    return re.sub(r"-?\d+\.\d+(e-?\d+)?|\de-\d+|version \d+|_\d+\b|\d+ ms", "#", text)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -12,10 +12,12 @@ from typing import NoReturn
 
 from .. import __version__
 from ..diagnostics import InputError, PatchlangError
-from . import apply, check, convert, find, inspect, run
+from . import apply, check, convert, find, freeze, inspect, run
 from .terminal import print_json
 
-_COMMANDS = {"apply": apply, "check": check, "convert": convert, "inspect": inspect, "find": find, "run": run}
+_COMMANDS = {
+    module.__name__.rpartition(".")[2]: module for module in (apply, check, freeze, convert, inspect, find, run)
+}
 
 
 class _Parser(ArgumentParser):

@@ -26,7 +26,13 @@ def configure(parser: ArgumentParser) -> None:
         help="a patch given inline, run after the files",
     )
     where = parser.add_mutually_exclusive_group()
-    where.add_argument("-o", "--output", metavar="OUT", type=Path, help="the file to write (default: MODEL.patched.pb)")
+    where.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        type=Path,
+        help="where to write (default: beside the model); a .pb file freezes a SavedModel or checkpoint",
+    )
     where.add_argument("--in-place", action="store_true", help="write over the model")
     parser.add_argument("--check", action="store_true", help="write nothing")
     parser.add_argument("--no-verify", action="store_true", help="skip the automatic check, but no `expect`")
@@ -39,6 +45,7 @@ def configure(parser: ArgumentParser) -> None:
         default=[],
         help="set a `param`",
     )
+    options.add_outputs(parser)
     options.add_feeds(parser)
     options.add_runtime(parser)
 
@@ -48,28 +55,21 @@ def run(arguments: Namespace) -> None:
         raise InputError("there is no patch to apply", "name a file, or give statements with -e")
     process.warm_up()  # TensorFlow loads while the rest is imported
     from ..api import apply
+    from ..formats.models import Place, is_graph_path
     from ..syntax.parser import parse_parameter
 
     with terminal.progress() as progress:
         result = apply(
             arguments.model,
             [*arguments.patches, *([Source("-e", "\n".join(arguments.inline))] if arguments.inline else [])],
-            output=_output(arguments),
+            output=None if arguments.check else Place.SAME if arguments.in_place else arguments.output or Place.BESIDE,
             params={name.removeprefix("$"): parse_parameter(name, value) for name, value in arguments.params},
-            feeds=options.feeds(arguments),
-            verify=not arguments.no_verify,
-            load_ops=arguments.load_op,
-            timeout=arguments.timeout,
+            frozen=bool(arguments.output) and arguments.check and is_graph_path(arguments.output),
+            inputmeta=arguments.inputmeta,
+            **options.shared(arguments),
             progress=progress,
         )
     if arguments.json:
         terminal.print_json(result.report.to_json())
     else:
         print(result.report)
-
-
-def _output(arguments: Namespace) -> Path | None:
-    model: Path = arguments.model
-    if arguments.check:
-        return None
-    return model if arguments.in_place else arguments.output or model.parent / f"{model.stem}.patched{model.suffix}"

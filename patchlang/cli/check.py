@@ -26,15 +26,24 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     process.warm_up()
-    from ..formats.files import read_graph, write_file
+    from ..formats.models import with_signature
+    from ..formats.writing import write_file
     from ..runtime.client import TensorFlow
     from ..targets.profile import built_in, load_profile
+    from ..task import Task
     from ..tools.fix import Fix
     from ..tools.targeting import Deployment, described
 
     profile = load_profile(arguments.target)
-    with terminal.progress() as progress, TensorFlow(arguments.load_op, arguments.timeout) as tf:
-        deployment = Deployment(read_graph(arguments.model), tf, profile, arguments.input, arguments.output)
+    with (
+        terminal.progress() as progress,
+        TensorFlow(arguments.load_op, arguments.timeout) as tf,
+        options.model(arguments) as file,
+    ):
+        is_frozen = file.bundle is None
+        outputs = [] if file.bundle and file.bundle.signatures else arguments.output
+        graph = file if is_frozen else Task(with_signature(file), tf, progress).freeze(outputs)
+        deployment = Deployment(graph, tf, profile, arguments.input, arguments.output)
         stages = deployment.mend(progress)
         stage = stages[-1]
         if arguments.fix:
@@ -44,7 +53,7 @@ def run(arguments: Namespace) -> int:
                 Path(os.path.relpath(arguments.target, arguments.fix.parent)).as_posix() if is_own else profile.name
             )
             fix = Fix(deployment, target, arguments.fix.parent, arguments.load_op, arguments.timeout)
-            text, stage = fix.best(arguments.model, stages, progress)
+            text, stage = fix.best(graph, stages, progress)
             write_file(arguments.fix, [text.encode()])
         mends, left = dict(reversed(stage.mends)), {obstacle.cause for obstacle in stage.obstacles}
         facts = {
@@ -55,6 +64,7 @@ def run(arguments: Namespace) -> int:
                 for each in stages[0].obstacles
             ],
             "left": [described(each, stage.job) for each in stage.obstacles],
+            "frozen_first": not is_frozen,
             "written": arguments.fix and str(arguments.fix),
         }
     if arguments.json:
@@ -76,5 +86,6 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield from ["", "this profile has not been tested against the real thing"] * (not target["tested"])
     if facts["written"]:
         yield from ["", f"wrote {facts['written']}" + (", which mends all of it" if found and not left else "")]
+        yield from ["it is for the frozen graph, so apply it with -o FILE.pb"] * facts["frozen_first"]
     elif found and (not left or any(each["mended"] for each in found)):
         yield from ["", "--fix FILE writes these mends as a patch"]

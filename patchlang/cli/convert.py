@@ -17,15 +17,18 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from ..formats.files import is_text_path, read_graph, write_file
+    from ..formats.files import is_text_path
+    from ..formats.writing import write_file
 
-    with terminal.progress() as progress:
+    with terminal.progress() as progress, options.model(arguments) as file:
         progress(f"converting {arguments.model}")
-        file = read_graph(arguments.model)
-        as_text = is_text_path(arguments.output, otherwise=not file.is_text)
+        as_text = is_text_path(arguments.output, otherwise=not (file.bundle.is_text if file.bundle else file.is_text))
         write_file(arguments.output, file.encode(file.snapshot.records, file.snapshot.header, as_text).chunks())
     form = "text" if as_text else "binary"
     if arguments.json:
         terminal.print_json({"written": str(arguments.output), "format": form, "nodes": file.snapshot.size})
     elif arguments.output.is_file():  # and not /dev/stdout
         terminal.print_lines([f"wrote {arguments.output} ({form}, {counted(file.snapshot.size, 'node')})"])
+        terminal.print_lines(
+            ["that is the graph alone; `patchlang freeze` gives one with the weights"] * bool(file.bundle)
+        )

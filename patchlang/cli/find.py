@@ -19,12 +19,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     process.warm_up()
-    from ..formats.files import read_graph
     from ..runtime.client import TensorFlow
     from ..tools.find import find
 
-    with TensorFlow(arguments.load_op, arguments.timeout) as tf:
-        matches = find(read_graph(arguments.model), Source("SELECTOR", arguments.selector), tf)
+    with TensorFlow(arguments.load_op, arguments.timeout) as tf, options.model(arguments) as file:
+        matches = find(file, Source("SELECTOR", arguments.selector), tf)
     if arguments.json:
         terminal.print_json({"matches": matches})
     else:

@@ -18,23 +18,26 @@ _MOST_ROWS = 20
 def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
     parser.add_argument("--nodes", action="store_true", help="list every node, with its inputs and shapes")
+    parser.add_argument("--variables", action="store_true", help="list the variables, with their shapes and totals")
     options.add_runtime(parser)
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.nodes:
+    needs_tensorflow = arguments.nodes or arguments.variables
+    if needs_tensorflow:
         process.warm_up()
-    from ..formats.files import read_graph
     from ..tools.inspect import summary
 
-    file = read_graph(arguments.model)
-    facts = summary(file)
-    if arguments.nodes:
-        from ..runtime.client import TensorFlow
-        from ..tools.find import all_nodes
+    with options.model(arguments, graphless=True) as file:
+        facts = summary(file)
+        if needs_tensorflow or not facts["nodes"]:
+            from ..runtime.client import TensorFlow
+            from ..tools.find import all_nodes
+            from ..tools.variables import variables
 
-        with TensorFlow(arguments.load_op, arguments.timeout) as tf:
-            facts["node_list"] = all_nodes(file, tf)
+            with TensorFlow(arguments.load_op, arguments.timeout) as tf:
+                facts |= {"node_list": all_nodes(file, tf)} if arguments.nodes else {}
+                facts |= {"variables": variables(file, tf)} if arguments.variables or not facts["nodes"] else {}
     if arguments.json:
         terminal.print_json(facts)
     else:
@@ -42,15 +45,35 @@ def run(arguments: Namespace) -> None:
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["nodes"] or facts["kind"] == "GraphDef":
+        yield from _graph_lines(facts)
+    else:
+        yield f"{facts['model']}: the weights of a checkpoint, without a graph"
+    if "variables" in facts:
+        yield from _variable_lines(facts["variables"])
+
+
+def _variable_lines(variables: dict[str, Any]) -> Iterator[str]:
+    rows = [(v["name"], terminal.type_text(v), "trainable" * bool(v["trainable"])) for v in variables["list"]]
+    yield from ["", "variables", *terminal.columns(rows, "  ")]
+    trainable = "" if variables["trainable"] is None else f", {variables['trainable']:,} of them trainable"
+    yield f"  {counted(len(rows), 'variable')} with {counted(variables['total'], 'value')}{trainable}"
+
+
+def _graph_lines(facts: dict[str, Any]) -> Iterator[str]:
     sizes = f"{counted(facts['nodes'], 'node')}, {counted(facts['parameters'], 'parameter')}"
-    yield f"{facts['model']}: {facts['format']} GraphDef, version {facts['versions']['producer']}, {sizes}"
+    yield f"{facts['model']}: {facts['format']} {facts['kind']}, version {facts['versions']['producer']}, {sizes}"
+    for key, signature in facts["signatures"].items():
+        ends = [(side.removesuffix("puts"), end) for side in ("inputs", "outputs") for end in signature[side]]
+        lines = [(side, end["key"], terminal.type_text(end), end["tensor"]) for side, end in ends]
+        yield from ["", f"signature {key}", *terminal.columns(lines, "  ")]
     tables = {
         "inputs": [(i["name"], terminal.type_text(i) + " (has a default)" * i["has_default"]) for i in facts["inputs"]],
         "likely outputs": [(output["name"], output["op"]) for output in facts["outputs"]],
         "functions": [(function["name"], counted(function["nodes"], "node")) for function in facts["functions"]],
     }
     for title, rows in tables.items():
-        if rows or title != "functions":
+        if rows if title == "functions" else not facts["signatures"]:
             yield from ["", title, *(terminal.columns(rows[:_MOST_ROWS], "  ") or ["  none"])]
             yield from [f"  and {len(rows) - _MOST_ROWS:,} more, which --json lists"] * (len(rows) > _MOST_ROWS)
     counts = ", ".join(f"{op}\0{count:,}" for op, count in facts["ops"].items())

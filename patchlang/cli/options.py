@@ -4,13 +4,26 @@ from __future__ import annotations
 
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..runtime.process import DEFAULT_TIMEOUT
 
+if TYPE_CHECKING:
+    from ..formats.files import GraphFile
+
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a GraphDef, binary or text")
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a GraphDef, SavedModel, checkpoint or Keras file")
+    parser.add_argument("--signature", metavar="KEY", help="the one signature of a SavedModel to work on")
+    parser.add_argument("--tags", metavar="A,B", type=_words, help="which graph of a SavedModel (default: serve)")
+
+
+def add_outputs(parser: ArgumentParser) -> None:
+    meaning = "the outputs to freeze for (default: the signature's)"
+    parser.add_argument("--outputs", metavar="A,B", type=_words, action="extend", default=[], help=meaning)
 
 
 def add_runtime(parser: ArgumentParser) -> None:
@@ -21,9 +34,26 @@ def add_runtime(parser: ArgumentParser) -> None:
     parser.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=DEFAULT_TIMEOUT, help=meaning)
 
 
-def add_feeds(parser: ArgumentParser) -> None:
-    meaning = "an input's value: .npy, .npz or an image"
+def add_feeds(parser: ArgumentParser, inputmeta: bool = True) -> None:
+    meaning = "an input's value: .npy, .npz, an image, a WAV file, or a folder or list of them"
     parser.add_argument("--feed", metavar="NAME=FILE", type=assignment, action="append", default=[], help=meaning)
+    if inputmeta:
+        meaning = "an NPU toolchain's inputmeta.yml: the samples to feed, and the parameters of std/preprocess"
+        parser.add_argument("--inputmeta", metavar="FILE", type=Path, help=meaning)
+
+
+def shared(arguments: Namespace) -> dict[str, Any]:
+    """The arguments that `apply` and `freeze` both take."""
+    named = {key: getattr(arguments, key) for key in ("outputs", "signature", "tags", "timeout")}
+    return named | {"feeds": feeds(arguments), "verify": not arguments.no_verify, "load_ops": arguments.load_op}
+
+
+@contextmanager
+def model(arguments: Namespace, graphless: bool = False) -> Iterator[GraphFile]:
+    from ..formats.models import open_model
+
+    with open_model(arguments.model, arguments.signature, arguments.tags, graphless=graphless) as file:
+        yield file
 
 
 def feeds(arguments: Namespace) -> dict[str, Path]:
@@ -35,6 +65,10 @@ def assignment(text: str) -> tuple[str, str]:
     if not name or not has_value:
         raise ArgumentTypeError(f"expected NAME=VALUE, but found {text}")
     return name, value
+
+
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 def _seconds(text: str) -> float:

@@ -28,13 +28,17 @@ def run(arguments: Namespace) -> None:
     if arguments.repeat < 0:
         raise InputError("--repeat cannot be negative")
     process.warm_up()
-    from ..formats.files import read_graph, write_file
+    from ..formats.writing import write_file
     from ..runtime.client import TensorFlow
     from ..tools.infer import archive, digest, infer
 
-    with terminal.progress() as progress, TensorFlow(arguments.load_op, arguments.timeout) as tf:
+    with (
+        terminal.progress() as progress,
+        TensorFlow(arguments.load_op, arguments.timeout) as tf,
+        options.model(arguments) as file,
+    ):
         result = infer(
-            read_graph(arguments.model), tf, options.feeds(arguments), arguments.fetch, arguments.repeat, progress
+            file, tf, options.feeds(arguments), arguments.inputmeta, arguments.fetch, arguments.repeat, progress
         )
     if arguments.output:
         write_file(arguments.output, [archive(result.outputs, arguments.output)])
@@ -43,6 +47,7 @@ def run(arguments: Namespace) -> None:
             digest(name, value) | {"generated": name in result.generated} for name, value in result.inputs.items()
         ],
         "outputs": [digest(name, value) for name, value in result.outputs.items()],
+        "samples": result.samples,
         "seconds": result.seconds,
         "written": arguments.output and str(arguments.output),
     }
@@ -58,6 +63,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     ]
     rows += [("out", output["name"], terminal.type_text(output), output["summary"]) for output in facts["outputs"]]
     yield from terminal.columns(rows)
+    if facts["samples"]:
+        yield f"the first axis of each output counts the {len(facts['samples']):,} samples, from {facts['samples'][0]}"
     if seconds := facts["seconds"]:
         yield f"{len(seconds)} runs: median {statistics.median(seconds) * 1e3:.3g} ms, best {min(seconds) * 1e3:.3g} ms"
     if facts["written"]:

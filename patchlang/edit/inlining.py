@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from ..diagnostics import MisfitError, counted
-from ..graph import ancestry, liveness, ops
+from ..graph import ancestry, calls, liveness, ops
 from ..graph.function import Function
 from ..graph.node import Node, Tensor
 from . import drafts
@@ -13,6 +14,26 @@ from .editor import Editor
 from .placing import Site, control_source, tie
 
 MAX_NODES = 1_000_000  # that a pass may grow a graph to
+
+
+def inline_all(editor: Editor) -> None:
+    model = editor.model
+    for _round in editor.rounds():
+        # Outermost first, so that no body is edited only to be dropped.
+        for graph in model.graphs():
+            callers = [node for node in model.callers(graph) if calls.is_call(node) and model.callees(node)]
+            callers = [node for node in callers if not calls.is_recursive(model.callees(node)[0])]
+            for node in callers:
+                inline(editor, node, model.callees(node)[0], node.inputs)
+                if len(graph.names) > MAX_NODES:
+                    raise MisfitError(f"inlining would make more than {MAX_NODES:,} nodes")
+            if callers:
+                break
+
+
+def short_name(name: str) -> str:
+    """An inlined node's name without those that TensorFlow gives to calls."""
+    return re.sub(r"^((Stateful)?PartitionedCall(_\d+)?/)+(?=[A-Za-z0-9.])", "", name)
 
 
 def inline(editor: Editor, call: Node, function: Function, arguments: Sequence[Tensor]) -> None:

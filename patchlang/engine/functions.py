@@ -146,7 +146,7 @@ class Functions:
         except ValueError:
             raise MisfitError(f"{show(values)} cannot have the shape {show(shape)}") from None
 
-    def load(self, path: Any, key: Any = None) -> Array:
+    def load(self, path: Any, key: Any = None) -> Array | data.DataSet:
         file = self._span.source.folder / text(path, "the path")
         return data.load(file, self._job.tf, None if key is None else text(key, "the key"))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -55,6 +55,8 @@ class Job:
         self.unlisted: list[Node] = []  # inputs that `inputs` left out, and that are still needed
         self.seeds = count()
         self.patches: dict[Path, list[tree.Statement]] = {}  # those that `use` has parsed
+        self.presets: dict[str, dict[str, Any]] = {}  # parameters for library patches, wherever they are used
+        self.used_presets: set[str] = set()
         # Demands that a later statement may still meet.
         self.deferred: dict[Hashable, tuple[Span, Callable[[], None]]] = {}
         self._called = {graph.name for graph in model.graphs()}
@@ -71,17 +73,16 @@ class Job:
         nodes = tensor.node, self.model.main.follow(tensor).node
         return any(node.op in ops.INPUTS or is_stubbed(node, self.tf) for node in nodes)
 
-    def given(self, feeds: Mapping[str, Any]) -> dict[Ref, Feed]:
-        """The caller's values for inputs, which are arrays or paths."""
-        main, given = self.model.main, {}
-        for name, value in feeds.items():
-            base, port = split_port(name)
+    def given(self, key: str, names: Sequence[str], value: Any) -> dict[Ref, Feed]:
+        """A caller's array or path, for the inputs that `key` stands for."""
+        main, feed, given = self.model.main, Feed(data.given(value, self.tf, split_port(key)[0])), {}
+        for base, port in map(split_port, names):
             tensor = self.former_input(base) or (Tensor(main.names[base], port) if base in main.names else None)
             if tensor is None or not self.is_input(tensor):
                 inputs = [node.name for node in endpoints.inputs(main)]
-                hint = did_you_mean(name, inputs) or f"the inputs are {listing(inputs) or 'none'}"
-                raise InputError(f"cannot feed {name}: it is not an input", hint)
-            given[tensor.ref] = Feed(data.given(value, self.tf, base))
+                hint = did_you_mean(key, inputs) or f"the inputs are {listing(inputs) or 'none'}"
+                raise InputError(f"cannot feed {key}: it is not an input", hint)
+            given[tensor.ref] = feed
         return given
 
     def tidy(self) -> Snapshot:

@@ -16,6 +16,7 @@ from ..graph.dtypes import DType
 from ..graph.node import Tensor
 from ..graph.schema import AttrValue
 from ..graph.snapshot import MAX_GRAPH_BYTES
+from ..runtime.data import DataSet
 from .coercions import MAX_ITEMS, bounded, items, mismatch, plain, too_large, whole
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -39,6 +40,10 @@ def apply(symbol: str, left: Any, right: Any) -> Any:
         return equal(left, right) == (symbol == "==")
     if symbol in ("in", "not in"):
         return _contains(right, left) == (symbol == "in")
+    if isinstance(left, DataSet):
+        return left.map(lambda sample: apply(symbol, sample, right))
+    if isinstance(right, DataSet):
+        return right.map(lambda sample: apply(symbol, left, sample))
     for value in (left, right):
         if isinstance(value, Tensor):
             as_node = f"{_AS_NODES[symbol]}(a, b) adds a node; " if symbol in _AS_NODES else ""
@@ -91,6 +96,8 @@ def equal(left: Any, right: Any) -> bool:
 
 
 def subscript(value: Any, indices: list[Any]) -> Any:
+    if isinstance(value, DataSet):
+        return value.map(lambda sample: subscript(sample, indices))
     if not isinstance(value, list | str | np.ndarray):
         raise mismatch("only a list, text or an array has items", value)
     keys = [key if isinstance(key, slice | list) or np.ndim(key) else whole(key, "an index") for key in indices]

@@ -88,7 +88,9 @@ def _run(statement: tree.Statement, scope: Scope) -> None:
 
 def _param(statement: tree.Param, scope: Scope) -> None:
     name = statement.name
-    value = scope.file.arguments.get(name, statement.default)
+    job, patch = scope.job, statement.span.source.name
+    job.used_presets.add(patch)
+    value = scope.file.arguments.get(name, job.presets.get(patch, {}).get(name, statement.default))
     if value is None:
         how = f'use "…"({name}=…)' if scope.file.users else f"-D {name}=…"
         raise InputError(f"the parameter ${name} needs a value", f"give it with {how}")

@@ -25,7 +25,7 @@ class BinaryGraph:
     header: bytes
 
     @classmethod
-    def split(cls, data: bytes) -> BinaryGraph:
+    def split(cls, data: Chunk) -> BinaryGraph:
         view = memoryview(data)
         nodes: list[memoryview | list[Chunk]] = []
         header = []

@@ -1,27 +1,27 @@
-"""Reading a graph in whichever form it has, and writing files whole or not at all."""
+"""A graph's file, binary or text."""
 
 from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from google.protobuf.message import DecodeError, Message
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
 
-from ..diagnostics import InputError, a, accessing, counted
+from ..diagnostics import InputError, Source, accessing, counted
 from ..graph.schema import GraphDef, NodeDef, copied
 from ..graph.snapshot import MAX_GRAPH_BYTES, Record, Snapshot
 from .binary import BinaryGraph
+from .bundle import Bundle
 from .sniff import identify
-from .text import TextGraph
+from .text import TextGraph, parse_text
 from .wire import Chunk
 
 Encoded: TypeAlias = BinaryGraph | TextGraph
-ModelLike: TypeAlias = "str | os.PathLike[str] | GraphDef"
 
 _TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".txt", ".txtpb", ".textproto", ".prototxt")
 _MAX_TEXT_BYTES = 4 * MAX_GRAPH_BYTES  # an escaped byte takes four
@@ -33,6 +33,7 @@ class GraphFile:
     name: str
     encoded: Encoded
     snapshot: Snapshot
+    bundle: Bundle | None = None  # the rest of a SavedModel or checkpoint
 
     @property
     def is_text(self) -> bool:
@@ -51,35 +52,40 @@ class GraphFile:
                 _refuse_unknown_fields(self.name, [header, *(record.proto for record in records)])
             return TextGraph.encode(records, header, old if isinstance(old, TextGraph) else None)
         is_same = isinstance(old, BinaryGraph) and header is self.snapshot.header
-        binary = BinaryGraph.encode(records, old.header if is_same and isinstance(old, BinaryGraph) else header)
-        if sum(map(len, binary.chunks())) > MAX_GRAPH_BYTES:
-            raise InputError("the graph would be over protobuf's limit of 2 GB, and nothing could read it")
-        return binary
+        return encode_binary(records, old.header if is_same and isinstance(old, BinaryGraph) else header)
 
 
-def read_model(model: ModelLike) -> GraphFile:
-    if isinstance(model, str | os.PathLike):
-        return read_graph(Path(model))
-    if not isinstance(model, Message) or model.DESCRIPTOR.full_name != GraphDef.DESCRIPTOR.full_name:
-        raise InputError(f"a model is a path or a GraphDef, not {a(type(model).__name__)}")
-    return decode_graph(model.SerializeToString(deterministic=True), "the graph")
+class OtherKindError(InputError):
+    def __init__(self, name: str, kind: str) -> None:
+        super().__init__(f"{name} is not a GraphDef: it seems to be {kind}")
+        self.kind = kind
+
+
+def encode_binary(records: Sequence[Record], header: GraphDef | bytes) -> BinaryGraph:
+    binary = BinaryGraph.encode(records, header)
+    if sum(map(len, binary.chunks())) > MAX_GRAPH_BYTES:
+        raise InputError("the graph would be over protobuf's limit of 2 GB, and nothing could read it")
+    return binary
 
 
 def read_graph(path: Path) -> GraphFile:
     with accessing(path):
-        if path.is_dir() and any(path.glob("saved_model.pb*")):
-            raise InputError(f"{path} is not a GraphDef: it seems to be a SavedModel")
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            if size > MAX_GRAPH_BYTES and (size > _MAX_TEXT_BYTES or not _is_text(file.peek())):
-                raise InputError(f"{path} is over the limit of 2 GB for a graph")
-            data = file.read()
-        return decode_graph(data, str(path))
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, not a GraphDef", "`patchlang freeze` makes one of a SavedModel")
+        return decode_graph(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > MAX_GRAPH_BYTES and (size > _MAX_TEXT_BYTES or not is_text(file.peek())):
+            raise InputError(f"{path} is over the limit of 2 GB for a graph")
+        return file.read()
 
 
 def decode_graph(data: bytes, name: str) -> GraphFile:
     try:
-        encoded = TextGraph.split(data, name) if _is_text(data) else BinaryGraph.split(data)
+        encoded = TextGraph.split(data, name) if is_text(data) else BinaryGraph.split(data)
         snapshot = encoded.decode()
         for index, record in enumerate(snapshot.records):
             if not record.proto.name or not record.proto.op:
@@ -88,7 +94,7 @@ def decode_graph(data: bytes, name: str) -> GraphFile:
             raise DecodeError("it has no nodes")
     except (DecodeError, InputError, UnicodeDecodeError) as error:
         if kind := identify(data):
-            raise InputError(f"{name} is not a GraphDef: it seems to be {kind}") from None
+            raise OtherKindError(name, kind) from None
         if isinstance(error, DecodeError):
             raise InputError(f"{name} is not a GraphDef, or is damaged: {error}") from None
         raise
@@ -100,28 +106,18 @@ def is_text_path(path: Path, otherwise: bool) -> bool:
     return suffix in _TEXT_SUFFIXES or (otherwise and suffix != ".pb")
 
 
-def write_file(path: Path, chunks: Iterable[Chunk]) -> None:
-    with accessing(path, "write"):
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-            with path.open("wb") as file:
-                file.writelines(chunks)
-            return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
-        try:
-            with draft.open("xb") as file:
-                file.writelines(chunks)
-                if target.exists():  # a power cut must not cost the old file as well
-                    file.flush()
-                    os.fsync(file.fileno())
-                    shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+def as_binary(data: bytes, kind: Any, name: str) -> bytes:
+    """A message of this kind, from either form."""
+    return (
+        bytes(parse_text(Source(name, data.decode("utf-8-sig")), kind()).SerializeToString()) if is_text(data) else data
+    )
 
 
-def _is_text(data: bytes) -> bool:
+def as_text(chunks: list[Chunk], kind: Any) -> list[Chunk]:
+    return [text_format.MessageToString(kind.FromString(b"".join(chunks)), as_utf8=True).encode()]
+
+
+def is_text(data: bytes) -> bool:
     return not _CONTROL_BYTE.search(data, 0, 4096)
 
 

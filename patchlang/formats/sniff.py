@@ -9,13 +9,20 @@ from google.protobuf.message import DecodeError
 
 from . import wire
 
+SAVED_MODEL = "a SavedModel"
+META_GRAPH = "a checkpoint's MetaGraphDef"
+WEIGHTS = "a checkpoint's index or weights"
+CHECKPOINTS = "the list of a folder's checkpoints"
+HDF5 = "an HDF5 file, such as a Keras model or its weights"
+ZIP = "a zip archive, such as a Keras model, a PyTorch model or an .npz file"
+
 _SIGNS = [
     (rb"\A(\xef\xbb\xbf)?\s*\Z", "an empty file"),
     (rb"\Aversion https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the real file"),
     (rb"\A(/annex/objects/|[./]*\.git/annex/)", "a git-annex pointer; `git annex get` fetches the real file"),
     (rb"(?s)\A....TFL3", "a TensorFlow Lite model; patch the graph that it was converted from"),
-    (rb"\A\x89HDF", "an HDF5 file, such as a Keras model or its weights"),
-    (rb"\APK\x03\x04", "a zip archive, such as a Keras model, a PyTorch model or an .npz file"),
+    (rb"\A\x89HDF", HDF5),
+    (rb"\APK\x03\x04", ZIP),
     (rb"(?s)\A(\x1f\x8b|BZh|\xfd7zXZ|.{257}ustar)", "an archive; unpack it first"),
     (rb"\A\x93NUMPY", "a NumPy array"),
     (rb"\A\x80[\x02-\x05]", "a Python pickle"),
@@ -26,9 +33,9 @@ _SIGNS = [
     (rb"(?i)\A\s*<(!doctype html|html)", "a web page, perhaps from a failed download"),
     (rb"\A\s*<", "an XML file"),
     (rb'\A\s*[\[{]\s*["{]', "a JSON file"),
-    (rb"(?m)^\s*(saved_model_schema_version|meta_graphs)\b", "a SavedModel"),
-    (rb"(?m)^\s*(meta_info_def|graph_def)\b", "a checkpoint's MetaGraphDef"),
-    (rb"(?m)^\s*model_checkpoint_path\s*:", "the list of a folder's checkpoints"),
+    (rb"(?m)^\s*(saved_model_schema_version|meta_graphs)\b", SAVED_MODEL),
+    (rb"(?m)^\s*(meta_info_def|graph_def)\b", META_GRAPH),
+    (rb"(?m)^\s*model_checkpoint_path\s*:", CHECKPOINTS),
     (rb"(?m)^\s*(calculator|input_stream)\s*:", "a MediaPipe graph"),
     (rb"(?m)^\s*item\s*:?\s*\{", "an object detection label map"),
     (rb"(?m)^\s*(max_batch_size|platform|backend)\s*:", "a Triton model configuration"),
@@ -46,14 +53,16 @@ def identify(data: bytes) -> str | None:
     if kind := next((kind for sign, kind in _SIGNS if re.search(sign, head)), None):
         return kind
     if data.endswith(_TABLE_FOOTER):
-        return "a checkpoint's index or weights"
+        return WEIGHTS
     with suppress(DecodeError):
         found = list(wire.fields(memoryview(data)))
         numbers = {field.number for field in found}
         if found[0].number == 1 and found[0].content is None:
-            return "an ONNX model" if 7 in numbers else "a SavedModel" if numbers == {1, 2} else None
+            return "an ONNX model" if 7 in numbers else SAVED_MODEL if numbers == {1, 2} else None
         if 100 in numbers:
             return "a Caffe model"
+        if numbers == {2}:
+            return SAVED_MODEL
         if 2 in numbers and sum(field.number == 1 for field in found) == 1:
-            return "a checkpoint's MetaGraphDef"
+            return META_GRAPH
     return None

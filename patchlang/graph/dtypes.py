@@ -54,7 +54,7 @@ _BY_ENUM = {dtype.enum: dtype for dtype in _ALL}
 BY_NAME = {dtype.name: dtype for dtype in _ALL}
 BY_NAME |= {"half": BY_NAME["float16"], "double": BY_NAME["float64"]}
 
-BOOL, STRING = BY_NAME["bool"], BY_NAME["string"]
+BOOL, STRING, RESOURCE = BY_NAME["bool"], BY_NAME["string"], BY_NAME["resource"]
 FLOAT32, INT32, INT64 = BY_NAME["float32"], BY_NAME["int32"], BY_NAME["int64"]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import ops, shapes
+from .dtypes import DType
 from .graph import Graph, file_order, split_port
 from .node import Node, Tensor
 from .schema import AttrValue, FunctionDef, NodeDef, OpDef, copied
@@ -81,6 +82,19 @@ class Function(Graph):
         if (claims := proto.attr.get("_input_shapes")) and position < len(claims.list.shape):
             claims.list.shape[position].CopyFrom(shapes.to_proto(None))
         self.model.note(self.arguments[position])
+
+    def retype(self, end: Node, dtype: DType) -> None:
+        """Give an argument or a result another type."""
+        is_argument = end.op == ops.ARGUMENT
+        position = (self.arguments if is_argument else list(self.results)).index(end)
+        if is_argument:
+            self.forget_shape(position)
+            self.proto.resource_arg_unique_id.pop(position, None)
+        else:
+            self.proto = copied(self.proto)
+        arg = (self.proto.signature.input_arg if is_argument else self.proto.signature.output_arg)[position]
+        arg.CopyFrom(OpDef.ArgDef(name=arg.name, type=dtype.enum))
+        self.set_attr(end, "T", AttrValue(type=dtype.enum))
 
     def control_outputs(self) -> dict[str, str]:
         """The nodes that must run although no result needs them, by the signature's names for them."""

@@ -195,12 +195,15 @@ class Graph:
     def set_op(self, node: Node, op: str) -> None:
         if node.op != op:
             del self.by_op[node.op][node]
-            proto = self._own_proto(node)
-            proto.ClearField("experimental_type")  # describes the old op's outputs
-            node.op = proto.op = op
+            self.forget_full_type(node)
+            node.op = node.proto.op = op
             self.by_op[op][node] = None
             node.edited = True
             self.model.note(node)
+
+    def forget_full_type(self, node: Node) -> None:
+        """Drop TensorFlow's own record of the types of a node's outputs."""
+        self._own_proto(node).ClearField("experimental_type")
 
     def rename(self, names: dict[Node, str]) -> None:
         """Rename nodes all at once, so that two can trade names."""

@@ -41,6 +41,8 @@ def collect_orphans(graph: Graph) -> None:
             continue
         if node.followers and (holds_by_control(node) or (node.op == "NoOp" and node.controls)):
             continue
+        if any(t.node.op in ops.TABLES and len(t.node.uses) > 1 and node in initializers(t.node) for t in node.inputs):
+            continue
         followers, producers = list(node.followers), walk.earlier(node)
         graph.retire(node)
         # What had to run after this node must still run after whatever this node waited for.
@@ -76,7 +78,12 @@ def needed(roots: Iterable[Node]) -> dict[Node, None]:
 
 
 def with_initializers(roots: Iterable[Node], step: Callable[[Node], list[Node]]) -> Iterable[Node]:
-    return walk.reach(roots, lambda n: step(n) + initializers(n) if n.op in ops.STATE else step(n))
+    return walk.reach(roots, lambda n: step(n) + initializers(n) if is_unfilled(n) else step(n))
+
+
+def is_unfilled(node: Node) -> bool:
+    """Whether a variable or table gets its contents from an initialiser, and not from a checkpoint."""
+    return node.op in ops.STATE and not node.graph.model.is_stored(node)
 
 
 def _essential_producers(node: Node) -> list[Node]:

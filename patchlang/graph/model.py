@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 from . import ops, shapes, walk
 from .dtypes import DType
@@ -19,6 +19,8 @@ from .snapshot import Origin, Record, Ref, Snapshot
 
 # Up to this GraphDef version, a placeholder's shape [] means unknown rather than scalar.
 _LAST_VERSION_WITHOUT_SCALARS = 21
+# What a checkpoint has for variables and tables, by `state_key`. It is read when it is first asked for.
+Stored: TypeAlias = Mapping[Hashable, Callable[[], list[Any]]]
 _ARGUMENT = OpDef(name=ops.ARGUMENT, output_arg=[OpDef.ArgDef(name="output", type_attr="T")])
 
 
@@ -28,11 +30,13 @@ class Model:
         snapshot: Snapshot,
         registry: Callable[[], Mapping[str, OpDef]] = dict,
         externs: dict[str, list[tuple[DType | None, Shape]]] | None = None,
+        stored: Stored | None = None,
     ) -> None:
         """`registry` gives TensorFlow's ops. It is called late, as TensorFlow may still be loading."""
         self.latest = snapshot
         self.header = snapshot.header
         self.externs = externs or {}  # the outputs of ops that TensorFlow lacks
+        self.stored = stored or {}
         self.library = {function.signature.name: function for function in self.header.library.function}
         self.origin: Origin | None = None  # who is editing
         self.log: list[Node] = []  # every change, for caches to catch up on
@@ -47,7 +51,7 @@ class Model:
         self._dirty: dict[Node, Origin | None] = {}
         self._moved: dict[Ref, Ref] = {}
         self._departed: set[int] = set()
-        taken = [record.id for record in snapshot.records] + list(snapshot.outputs or ())
+        taken = [key for each in snapshot.since() for key in each.changes] + list(snapshot.outputs or ())
         self._ids = count(max(taken, default=-1) + 1)
         self.main = Graph(self)
         self.main.load(snapshot.records)
@@ -125,6 +129,12 @@ class Model:
         """Look a tensor up by reference. Only for models that are not being edited."""
         node = self._loaded.get(ref[0])
         return Tensor(node, ref[1]) if node else None
+
+    def is_stored(self, node: Node) -> bool:
+        return node.op in ops.STATE and state_key(node) in self.stored
+
+    def contents(self, state: Node) -> list[Any]:
+        return self.stored[state_key(state)]()
 
     def declared_shape(self, placeholder: Node) -> Shape:
         attr = placeholder.proto.attr.get("shape")
@@ -217,6 +227,12 @@ class Model:
         """The main graph's nodes in the order in which they are written."""
         self.snapshot()
         return [node.record for node in file_order(self.main) if node.record]
+
+
+def state_key(node: Node) -> Hashable:
+    """Handles with one shared name stand for the same variable or table, also in different functions."""
+    shared = node.proto.attr.get("shared_name")
+    return (node.op in ops.TABLES, shared.s) if shared and shared.s else (node.graph.name, node.id)
 
 
 def function_attrs(proto: NodeDef) -> list[str]:

@@ -5,12 +5,13 @@ They live in a private pool, so they cannot clash with the real ones in a progra
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import Message
 
 __all__ = [
+    "AssetFileDef",
     "AttrValue",
     "ConfigProto",
     "Example",
@@ -21,9 +22,11 @@ __all__ = [
     "OpDef",
     "OpList",
     "SavedModel",
+    "SaverDef",
     "TensorProto",
     "TensorShapeProto",
     "copied",
+    "message",
 ]
 
 _M = TypeVar("_M", bound=Message)
@@ -34,18 +37,20 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(_descriptors).file:
     _pool.Add(_file)
 
 
-def _message(name: str) -> type[Message]:
+def message(name: str) -> type[Message]:
     return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.{name}"))
 
 
-def copied(message: _M) -> _M:
-    copy = type(message)()
-    copy.CopyFrom(message)
+def copied(original: _M) -> _M:
+    copy = type(original)()
+    copy.CopyFrom(original)
     return copy
 
 
-MetaGraphDef = _message("MetaGraphDef")
-SavedModel = _message("SavedModel")
+AssetFileDef: Any = message("AssetFileDef")
+MetaGraphDef: Any = message("MetaGraphDef")
+SavedModel: Any = message("SavedModel")
+SaverDef: Any = message("SaverDef")
 
 if TYPE_CHECKING:
     from tensorflow.core.example.example_pb2 import Example
@@ -58,13 +63,13 @@ if TYPE_CHECKING:
     from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto
     from tensorflow.core.protobuf.config_pb2 import ConfigProto
 else:
-    AttrValue = _message("AttrValue")
-    ConfigProto = _message("ConfigProto")
-    Example = _message("Example")
-    FunctionDef = _message("FunctionDef")
-    GraphDef = _message("GraphDef")
-    NodeDef = _message("NodeDef")
-    OpDef = _message("OpDef")
-    OpList = _message("OpList")
-    TensorProto = _message("TensorProto")
-    TensorShapeProto = _message("TensorShapeProto")
+    AttrValue = message("AttrValue")
+    ConfigProto = message("ConfigProto")
+    Example = message("Example")
+    FunctionDef = message("FunctionDef")
+    GraphDef = message("GraphDef")
+    NodeDef = message("NodeDef")
+    OpDef = message("OpDef")
+    OpList = message("OpList")
+    TensorProto = message("TensorProto")
+    TensorShapeProto = message("TensorShapeProto")

@@ -88,6 +88,13 @@ _SIGNATURES = {
     "TFE_NewTensorHandle": "pp!",
     "TFE_TensorHandleResolve": "pp!",
     "TFE_DeleteTensorHandle": "-p",
+    "TF_NewCheckpointReader": "ps!",
+    "TF_DeleteCheckpointReader": "-p",
+    "TF_CheckpointReaderSize": "ip",
+    "TF_CheckpointReaderGetVariable": "spi",
+    "TF_CheckpointReaderGetVariableDataType": "ips",
+    "TF_CheckpointReaderGetVariableNumDims": "ips",
+    "TF_CheckpointReaderGetVariableShape": "-pspi!",
     "TF_SetStatus": "-pis",
 }
 

@@ -35,7 +35,7 @@ class TensorFlow:
         self._process = process.acquire()
         self._keys = count()
         self._graphs: set[int] = set()
-        self._weights: dict[int, memoryview] = {}  # held, so that their ids stay theirs
+        self._weights: dict[int, object] = {}  # held, so that their ids stay theirs
 
     def __enter__(self) -> TensorFlow:
         return self
@@ -98,12 +98,11 @@ class TensorFlow:
             self.call("close", key)
             self._graphs -= {key}
 
-    def store(self, constant: Node, value: Array) -> int:
-        """Upload a constant's weights, once for all the graphs that share them."""
-        assert constant.weights is not None
-        if (key := id(constant.weights)) not in self._weights:
-            self.call("store", key, pack(value, constant.outputs[0].dtype))
-            self._weights[key] = constant.weights
+    def store(self, holder: object, value: Array, dtype: DType | None) -> int:
+        """Upload weights, once for all the graphs that share the object which holds them."""
+        if (key := id(holder)) not in self._weights:
+            self.call("store", key, pack(value, dtype))
+            self._weights[key] = holder
         return key
 
     def execute(self, node: Node, values: Sequence[Array]) -> list[Array]:

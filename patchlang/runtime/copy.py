@@ -11,7 +11,7 @@ from ..graph import arrays, attrs, dtypes, ops, shapes
 from ..graph.dtypes import DType
 from ..graph.frames import Contexts
 from ..graph.function import Function
-from ..graph.model import Model, function_attrs
+from ..graph.model import Model, function_attrs, state_key
 from ..graph.node import Node, Tensor
 from ..graph.schema import AttrValue, ConfigProto, FunctionDef, GraphDef, NodeDef, copied
 from ..graph.shapes import Shape
@@ -75,6 +75,9 @@ class Copy:
         functions = model.called_by(nodes)
         self.graph.library.function.extend(map(self._function, functions))
         self.nodes = [*nodes, *(node for function in functions for node in function.nodes())]
+        self._in_function = False
+        stored = {state_key(node): node for node in self.nodes if to_run and model.is_stored(node)}
+        self.fills = {node: self._fill(node) for node in stored.values()}
 
     def locate(self, tensor: Tensor) -> tuple[str, int]:
         return (self._cuts[tensor], 0) if tensor in self._cuts else (self.name(tensor.node), tensor.port)
@@ -130,8 +133,8 @@ class Copy:
         proto.name = self.name(node)
         proto.input[:] = [*map(self._spell, node.inputs), *self._controls(node)]
         if proto.device:
+            self.changes["unpinned"] += [node] * (proto.device.lower() not in ("/device:cpu:0", "/cpu:0"))
             proto.device = ""
-            self.changes["unpinned"].append(node)
         for key in [key for key in proto.attr if key.startswith("_")]:
             if self._to_run or key not in _CHECKED_BY_IMPORT:
                 del proto.attr[key]
@@ -147,6 +150,27 @@ class Copy:
             self.feeds.setdefault(Tensor(node), proto.name)
         self._check_callees(node)
         return proto
+
+    def _fill(self, state: Node) -> list[tuple[str, DType | None]]:
+        """Adds a node that puts stored values in a variable or table. Gives its placeholders."""
+        is_table, is_ref = state.op in ops.TABLES, Tensor(state).dtype is not dtypes.RESOURCE
+        keys = {"Tin": "key_dtype", "Tout": "value_dtype"} if is_table else {"T" if is_ref else "dtype": "dtype"}
+        op = ("LookupTableImport" + "V2" * (not is_ref)) if is_table else "Assign" + "VariableOp" * (not is_ref)
+        fed = [(f"{self.filler(state)}/{key}", attrs.value_of(state, own)) for key, own in keys.items()]
+        self.graph.node.extend(_placeholder(name, dtype, None) for name, dtype in fed)
+        settings = {key: state.proto.attr[own] for key, own in keys.items()}
+        settings |= {"validate_shape": AttrValue(b=False)} if op == "Assign" else {}
+        handle = f"{self.filler(state)}/handle" if state.graph.name else self.name(state)
+        if state.graph.name:
+            self.graph.node.add(
+                name=handle, op=state.op, attr={k: v for k, v in state.proto.attr.items() if k[0] != "_"}
+            )
+        inputs = [handle, *(name for name, _ in fed)]
+        self.graph.node.add(name=self.filler(state), op=op, input=inputs, attr=settings)
+        return fed
+
+    def filler(self, state: Node) -> str:
+        return f"{_OWN}/fill_{state.id}"
 
     def _check_callees(self, node: Node) -> None:
         """A `func` attr may also name a primitive op, which would get past the list of safe ones."""

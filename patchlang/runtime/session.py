@@ -60,9 +60,10 @@ class Session:
         """Unless `afresh` is off, state and random ops start over, so that runs can be compared."""
         self.open()
         fed: list[object] = [[name, pack(feeds[t], t.dtype)] for t, name in self.copy.feeds.items() if t in feeds]
-        fed += [[self.copy.name(n), self._tf.store(n, attrs.value_of(n, "value"))] for n in self.copy.weights]
+        fed += [[self.copy.name(n), self._stored(n)] for n in self.copy.weights]
         if self._is_spent and (afresh or not self._has_run):
             self._tf.call("start", self._key, CONFIG)
+            self._fill()
             for node in self._initializers:
                 self._tf.call("run", self._key, fed, [], [self.copy.name(node)])
         self._is_spent, self._has_run = bool(self.restless), True
@@ -80,14 +81,26 @@ class Session:
     def close(self) -> None:
         self._tf.close(self._key)
 
+    def _stored(self, constant: Node) -> int:
+        return self._tf.store(constant.weights, attrs.value_of(constant, "value"), Tensor(constant).dtype)
+
+    def _fill(self) -> None:
+        fed = [
+            [name, self._tf.store(value, value, dtype)]
+            for node, places in self.copy.fills.items()
+            for (name, dtype), value in zip(places, self.model.contents(node), strict=False)
+        ]
+        if fed:
+            self._tf.call("run", self._key, fed, [], list(map(self.copy.filler, self.copy.fills)))
+
     def _state(self) -> list[Node]:
-        """Variables and tables, each after those that its first value is made from."""
-        state = [node for node in self.nodes if node.op in ops.STATE]
+        """Variables and tables that need an initialiser, each after those that its first value is made from."""
+        state = list(filter(liveness.is_unfilled, self.nodes))
 
         def sources(node: Node) -> list[Node]:
-            return self.producers(node) + (liveness.initializers(node)[:1] if node.op in ops.STATE else [])
+            return self.producers(node) + (liveness.initializers(node)[:1] if liveness.is_unfilled(node) else [])
 
-        return [node for node in walk.postorder(state, sources) if node.op in ops.STATE]
+        return list(filter(liveness.is_unfilled, walk.postorder(state, sources)))
 
     def _writes(self, node: Node) -> bool:
         return ops.writes_state(node.op) and node not in self._initializers

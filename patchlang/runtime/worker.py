@@ -99,9 +99,28 @@ class Worker:
                     tf.TFE_OpAddInput(call, *handles)
             results = (c_void_p * outputs)()
             tf.TFE_Execute(call, results, ctypes.byref(ctypes.c_int(outputs)))
-            for result in results:
+            for result in filter(None, results):
                 cleanup.callback(tf.TFE_DeleteTensorHandle, result)
-            return [tf.contents(tf.TFE_TensorHandleResolve(result)) for result in results]
+            return [tf.contents(tf.TFE_TensorHandleResolve(result)) for result in results if result]
+
+    def restore(self, folder: str, attrs: list[Any], inputs: list[Any]) -> Any:
+        os.chdir(folder)
+        return self.execute("RestoreV2", attrs, inputs, 1)[0]
+
+    def list_checkpoint(self, folder: str, pattern: str) -> list[Any]:
+        """[key, dtype, shape] for each tensor."""
+        os.chdir(folder)
+        tf, entries = self._tf, []
+        reader = tf.TF_NewCheckpointReader(os.fsencode(pattern))
+        for index in range(tf.TF_CheckpointReaderSize(reader)):
+            key = tf.TF_CheckpointReaderGetVariable(reader, index)
+            dims = (c_int64 * tf.TF_CheckpointReaderGetVariableNumDims(reader, key))()
+            tf.TF_CheckpointReaderGetVariableShape(reader, key, dims, len(dims))
+            entries.append(
+                [key.decode(errors="replace"), tf.TF_CheckpointReaderGetVariableDataType(reader, key), [*dims]]
+            )
+        tf.TF_DeleteCheckpointReader(reader)
+        return entries
 
     def infer(self, key: int, nodes: list[Any]) -> list[Any]:
         """Add nodes to a graph, and give [shapes, error] for each.

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from ..diagnostics import InputError, Source, Span, did_you_mean, listing, located
+from ..diagnostics import InputError, Source, did_you_mean, listing, located
+from ..formats.yaml_nodes import YamlReader
 from ..resources import PATCHES
 from ..syntax import tree
 from ..syntax.parser import parse_patch, parse_selector, read_patch
@@ -67,25 +66,12 @@ def load_profile(name: str, folder: Path = Path(), extenders: tuple[Path, ...] =
     return reader.extended(replace(parent, name=name, summary="", source="", tested=False), fields)
 
 
-class _Reader:
-    """Works on YAML's nodes and not its values, since only those know their place."""
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-
-    def document(self) -> Any:
-        try:
-            return yaml.compose(self._source.text, yaml.SafeLoader)
-        except (yaml.YAMLError, RecursionError) as error:
-            at = mark.index if (mark := getattr(error, "problem_mark", None)) else 0
-            problem = getattr(error, "problem", None) or getattr(error, "reason", "it is nested too deeply")
-            raise InputError(f"this is not YAML: {problem}", span=Span(self._source, at, at + 1)) from None
-
+class _Reader(YamlReader):
     def extended(self, parent: Profile, fields: dict[str, Any]) -> Profile:
         ops, without = (self._words(fields.get(key)) for key in ("ops", "without"))
         mends = self.fields(fields["mends"]).items() if "mends" in fields else ()
         own: dict[str, Any] = {key: self.text(fields[key]) for key in ("summary", "source") if key in fields}
-        own |= {key: self._flag(fields[key]) for key in ("tested", "folds") if key in fields}
+        own |= {key: self.flag(fields[key]) for key in ("tested", "folds") if key in fields}
         # Under a profile that allows every op, a list narrows it. Under one with a list, it adds to that.
         return replace(
             parent,
@@ -93,54 +79,23 @@ class _Reader:
             ops=(parent.ops or frozenset()) | ops if "ops" in fields else parent.ops,
             without=parent.without - ops | without,
             defines=(*parent.defines, *self._defines(fields.get("defines"))),
-            accepts=(*parent.accepts, *(self._parsed(n, parse_selector) for n in self._items(fields.get("accepts")))),
-            rules=(*parent.rules, *map(self._rule, self._items(fields.get("rules")))),
+            accepts=(*parent.accepts, *(self._parsed(n, parse_selector) for n in self.items(fields.get("accepts")))),
+            rules=(*parent.rules, *map(self._rule, self.items(fields.get("rules")))),
             mends=parent.mends | {op: self._mends(node) for names, node in mends for op in names.split()},
         )
 
-    def fields(self, node: Any, known: tuple[str, ...] | None = None) -> dict[str, Any]:
-        if not isinstance(node, yaml.MappingNode):
-            raise InputError("expected keys with values", span=self.span(node))
-        fields: dict[str, Any] = {}
-        for key, value in node.value:
-            word = self.text(key)
-            if known and word not in known:
-                hint = did_you_mean(word, known) or f"the keys are {listing(known, most=20)}"
-                raise InputError(f"unknown key {word}", hint, span=self.span(key))
-            if fields.setdefault(word, value) is not value:
-                raise InputError(f"{word} is given twice", span=self.span(key))
-        return fields
-
-    def text(self, node: Any) -> str:
-        if not isinstance(node, yaml.ScalarNode):
-            raise InputError("expected text", span=self.span(node))
-        return str(node.value).strip()
-
-    def span(self, node: Any) -> Span:
-        return Span(self._source, *((node.start_mark.index, node.end_mark.index) if node else (0, 0)))
-
-    def _items(self, node: Any) -> list[Any]:
-        return [] if node is None else node.value if isinstance(node, yaml.SequenceNode) else [node]
-
     def _words(self, node: Any) -> frozenset[str]:
-        return frozenset(word for item in self._items(node) for word in self.text(item).replace(",", " ").split())
-
-    def _flag(self, node: Any) -> bool:
-        if self.text(node) not in ("true", "false"):
-            raise InputError("expected true or false", span=self.span(node))
-        return self.text(node) == "true"
+        return frozenset(word for item in self.items(node) for word in self.text(item).replace(",", " ").split())
 
     def _rule(self, node: Any) -> Rule:
-        fields = self.fields(node, _RULE_KEYS)
-        if missing := [key for key in ("cause", "select") if key not in fields]:
-            raise InputError(f"a rule needs {listing(missing)}", span=self.span(node))
+        fields = self.fields(node, _RULE_KEYS, required=("cause", "select"))
         selector = self._parsed(fields["select"], parse_selector)
         return Rule(self.text(fields["cause"]), selector, self._mends(fields.get("mend")))
 
     def _mends(self, node: Any) -> tuple[str, ...]:
-        for item in self._items(node):
+        for item in self.items(node):
             self._parsed(item, parse_patch)
-        return tuple(map(self.text, self._items(node)))
+        return tuple(map(self.text, self.items(node)))
 
     def _defines(self, node: Any) -> list[tree.Statement]:
         statements: list[tree.Statement] = self._parsed(node, parse_patch) if node else []
@@ -152,4 +107,4 @@ class _Reader:
     def _parsed(self, node: Any, parse: Any) -> Any:
         """Blank lines in front make its line numbers those of the file."""
         line = node.start_mark.line + (getattr(node, "style", None) in ("|", ">"))
-        return parse(Source(self._source.name, "\n" * line + self.text(node), self._source.folder))
+        return parse(Source(self.source.name, "\n" * line + self.text(node), self.source.folder))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..bundles.unpacking import unpack
 from ..diagnostics import Source
 from ..edit.literals import show
 from ..engine.job import Job
@@ -18,7 +19,7 @@ from .inspect import typed
 
 def find(file: GraphFile, selector: Source, tf: TensorFlow) -> list[dict[str, Any]]:
     """Without a count it finds all. Finding nothing is an error, which tells the nearest misses."""
-    parsed, job = parse_selector(selector), Job(file.name, file.snapshot, tf)
+    parsed, job = parse_selector(selector), Job(file.name, unpack(file, tf).snapshot, tf)
     parsed.count = parsed.count or "all"
     matches = select(parsed, new_scope(job))
     job.shapes.prefetch([match.node for match in matches])

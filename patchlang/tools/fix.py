@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..api import apply
 from ..diagnostics import PatchlangError, Source, listing, printable
+from ..formats.files import GraphFile
 from .targeting import Deployment, Stage, cut_for, quoted
 
 _EXPECTATIONS = ("expect unchanged", "expect unchanged within 2e-3", "expect unchanged if comparable")
@@ -22,7 +23,7 @@ class Fix:
     load_ops: list[Path]
     timeout: float
 
-    def best(self, model: Path, stages: list[Stage], progress: Callable[[str], None]) -> tuple[str, Stage]:
+    def best(self, model: GraphFile, stages: list[Stage], progress: Callable[[str], None]) -> tuple[str, Stage]:
         """The patch that gets furthest and applies, with the strictest expectation that holds."""
         failure = None
         for stage in reversed(stages):

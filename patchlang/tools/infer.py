@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from ..bundles.ends import make_ends, name_ends
 from ..diagnostics import CheckError, InputError, MisfitError, shortened
 from ..edit.literals import show
 from ..engine import names
-from ..engine.job import Job
 from ..engine.scope import new_scope
 from ..formats.files import GraphFile
+from ..formats.models import with_signature
 from ..graph import arrays
 from ..graph.arrays import Array
 from ..runtime.client import TensorFlow
 from ..runtime.process import RunError
-from ..verify.bench import Bench
+from ..task import Task
 from ..verify.trial import Trial
 from .inspect import typed
 
@@ -33,18 +34,24 @@ class Inference:
     generated: list[str]  # the inputs that were not given
     outputs: dict[str, Array]
     seconds: list[float]  # for each repetition, after a first run that warms up
+    samples: list[str]  # the files, if the inputs have several
 
 
 def infer(
     file: GraphFile,
     tf: TensorFlow,
     feeds: Mapping[str, Any],
+    inputmeta: Path | None = None,
     fetches: Sequence[str] = (),
     repeat: int = 0,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Inference:
-    job, bench = Job(file.name, file.snapshot, tf), Bench(tf, {}, progress)
-    lineage = bench.lineage(job.original, job.original)
+    task = Task(with_signature(file), tf, progress)
+    task.unpacked.require_weights(tf)
+    task.take(feeds, inputmeta)
+    job, bench = task.job, task.bench
+    name_ends(job, make_ends(job, task.unpacked))
+    lineage = bench.lineage(snapshot := job.model.snapshot(), snapshot)
     try:
         wanted = [names.tensor_named(name, new_scope(job)) for name in fetches]
     except MisfitError as error:
@@ -55,7 +62,7 @@ def infer(
     if not tensors:
         raise InputError(f"{file.name} has no likely outputs", "name some with --fetch")
     try:
-        trial = Trial(bench, lineage, job.given(feeds), [], tensors)
+        trial = Trial(bench, lineage, task.given(), [], tensors)
         trial.start([])
         sample, seconds = trial.samples[0], []
         fed = trial.new.feeds(sample)
@@ -66,10 +73,15 @@ def infer(
     except RunError as error:
         place = f" at {error.node}" if error.node and error.node not in error.message else ""
         raise CheckError(f"{file.name} does not run{place}: {error.message}", *error.notes) from None
-    outputs = {str(tensor): trial.new[tensor][0] for tensor in tensors}
-    return Inference(
-        {str(tensor): value for tensor, value in fed.items()}, list(map(str, sample.drawn)), outputs, seconds
-    )
+    files, outputs = list(map(str, trial.inputs.files)), dict[str, Array]()
+    for tensor in tensors:
+        values = trial.new[tensor]
+        if len({value.shape for value in values}) > 1:
+            outputs |= {f"{tensor}/{index}": value for index, value in enumerate(values)}
+        else:
+            outputs[str(tensor)] = np.stack(values) if files else values[0]
+    inputs = {str(tensor): value for tensor, value in fed.items()}
+    return Inference(inputs, list(map(str, sample.drawn)), outputs, seconds, files)
 
 
 def digest(name: str, value: Array) -> dict[str, Any]:

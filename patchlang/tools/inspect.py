@@ -7,6 +7,8 @@ from collections import Counter
 from typing import Any
 
 from ..diagnostics import counted, listing
+from ..formats.bundle import Bundle, Port, ports
+from ..formats.checkpoint import weight_files
 from ..formats.files import GraphFile
 from ..graph import attrs, dropout, dtypes, endpoints, ops, shapes
 from ..graph.frames import Contexts
@@ -15,25 +17,51 @@ from ..graph.node import Node, Tensor
 
 
 def summary(file: GraphFile) -> dict[str, Any]:
-    model = Model(file.snapshot)
+    model, bundle = Model(file.snapshot), file.bundle
     nodes = model.main.nodes()
-    inner = [node for name in model.library for node in model.function(name).nodes()]
+    # A SavedModel also has a copy of its layers for each way in which Python may call them.
+    functions = [graph.name for graph in model.graphs()[1:]] if bundle else list(model.library)
+    inner = [node for name in functions for node in model.function(name).nodes()]
     sizes = [_elements(node) for node in (*nodes, *inner) if node.op in ops.VARIABLES or _is_weight(node)]
     versions = model.header.versions
     return {
         "model": file.name,
-        "format": "text" if file.is_text else "binary",
+        "kind": bundle.kind if bundle else "GraphDef",
+        "format": "text" if (bundle or file).is_text else "binary",
+        "tags": list(bundle.meta.meta_info_def.tags) if bundle else [],
+        "signatures": {key: _signature(each) for key, each in bundle.signatures.items()} if bundle else {},
         "versions": {"producer": versions.producer, "min_consumer": versions.min_consumer},
         "nodes": len(nodes) + len(inner),
         "parameters": sum(sizes),
         "inputs": [_input(node) for node in endpoints.inputs(model.main)],
         "outputs": [{"name": node.name, "op": node.op} for node in endpoints.likely_outputs(nodes)],
-        "functions": [{"name": name, "nodes": len(proto.node_def)} for name, proto in model.library.items()],
+        "functions": [{"name": name, "nodes": len(model.library[name].node_def)} for name in functions],
         "ops": dict(
             sorted(Counter(node.op for node in (*nodes, *inner)).items(), key=lambda item: (-item[1], item[0]))
         ),
-        "notes": _notes(model, [*nodes, *inner]),
+        "notes": _notes(model, [*nodes, *inner]) + (_bundle_notes(bundle) if bundle else []),
     }
+
+
+def _signature(signature: Any) -> dict[str, Any]:
+    def described(port: Port) -> dict[str, Any]:
+        is_whole = port.field == "name"
+        kind = (
+            (dtypes.from_enum(port.holder.dtype), shapes.from_proto(port.holder.tensor_shape))
+            if is_whole
+            else (None, None)
+        )
+        return {"key": port.label, "tensor": port.tensor, **typed(*kind)}
+
+    return {side: list(map(described, ports(getattr(signature, side)))) for side in ("inputs", "outputs")}
+
+
+def _bundle_notes(bundle: Bundle) -> list[str]:
+    notes = [f"there is another graph, with --tags {tags}" for tags in bundle.other_tags]
+    notes += [f"it has the assets {listing(sorted(set(bundle.assets.values())))}"] * bool(bundle.assets)
+    names = [path.name for path in weight_files(bundle.prefix)]
+    is_missing = bundle.meta.saver_def.restore_op_name and all(name.endswith(".index") for name in names)
+    return notes + [f"its weights are missing: there is no {bundle.prefix}.data-*"] * bool(is_missing)
 
 
 def _input(node: Node) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from ..graph.dtypes import DType
-from ..graph.model import Model
+from ..graph.model import Model, Stored
 from ..graph.node import Tensor
 from ..graph.shapes import Shape
 from ..graph.snapshot import Snapshot
@@ -18,9 +18,13 @@ from .lineage import Lineage
 
 class Bench:
     def __init__(
-        self, tf: TensorFlow, externs: dict[str, list[tuple[DType | None, Shape]]], progress: Callable[[str], None]
+        self,
+        tf: TensorFlow,
+        externs: dict[str, list[tuple[DType | None, Shape]]],
+        progress: Callable[[str], None],
+        stored: Stored,
     ) -> None:
-        self.tf, self._externs, self.progress = tf, externs, progress
+        self.tf, self._externs, self.progress, self._stored = tf, externs, progress, stored
         self._models: dict[Snapshot, Model] = {}
         self._shapes: dict[Model, Shapes] = {}
         self._sources: dict[Tensor, Source] = {}
@@ -32,7 +36,7 @@ class Bench:
 
     def model(self, snapshot: Snapshot) -> Model:
         if snapshot not in self._models:
-            self._models[snapshot] = Model(snapshot, lambda: self.tf.ops, self._externs)
+            self._models[snapshot] = Model(snapshot, lambda: self.tf.ops, self._externs, self._stored)
         return self._models[snapshot]
 
     def lineage(self, before: Snapshot, after: Snapshot) -> Lineage:

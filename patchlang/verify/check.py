@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -11,10 +11,11 @@ import numpy as np
 
 from ..diagnostics import CheckError, counted, listing, located
 from ..edit.literals import show
-from ..graph import arrays, ops, shapes
+from ..graph import arrays, liveness, ops, shapes
 from ..graph.arrays import Array
 from ..graph.node import Tensor
 from ..graph.snapshot import Ref, Snapshot
+from ..runtime.data import DataSet
 from ..runtime.process import RunError
 from ..runtime.session import import_whole
 from . import measures, randomness
@@ -45,14 +46,22 @@ class Verdict:
     error: float | None = None
     was: str | None = None  # what it is compared with, if that has another name
     notes: list[str] = field(default_factory=list)
+    agreement: float | None = None  # the share of the user's samples on which the top class stays
 
 
 class Check:
     def __init__(
-        self, bench: Bench, original: Snapshot, feeds: Mapping[Ref, Feed], overrides: Mapping[Ref, Feed]
+        self,
+        bench: Bench,
+        original: Snapshot,
+        feeds: Mapping[Ref, Feed],
+        overrides: Mapping[Ref, Feed],
+        groups: Sequence[Collection[int]] = (),
+        what: str = "patched",
     ) -> None:
-        """`feeds` are the patch's, and `overrides` the caller's."""
+        """`feeds` are the patch's, and `overrides` the caller's. The outputs in each of `groups` run on their own."""
         self._bench, self._original, self._feeds, self._overrides = bench, original, feeds, overrides
+        self._groups, self._what = groups, what
         self._comparisons: dict[object, Comparison] = {}
         self._is_unchanged = False  # as far as the automatic check has shown
         self.verdicts: list[Verdict] = []
@@ -60,7 +69,7 @@ class Check:
 
     def automatic(self, final: Snapshot) -> None:
         bench = self._bench
-        bench.progress("importing the patched graph")
+        bench.progress(f"importing the {self._what} graph")
         with self._explaining(final, "import"):
             import_whole(bench.model(final), bench.tf)
         lineage = bench.lineage(self._original, final)
@@ -68,14 +77,33 @@ class Check:
         gone = [old for old in lineage.before.main.outputs if old not in set(outputs.values())]
         if not outputs:
             raise CheckError("the graph has no outputs, so there is nothing to check", "name them with `outputs`")
-        with self._explaining(final, "run"):
-            comparison = self._compare(self._original, final, {**self._feeds, **self._overrides}, outputs)
-            self.verdicts = [self._verdict(comparison, old, new) for new, old in outputs.items()]
-            freed = try_freed_dimensions(comparison.trial)
+        for group in self._grouped(outputs):
+            with self._explaining(final, "run"):
+                comparison = self._compare(self._original, final, {**self._feeds, **self._overrides}, group)
+                self.verdicts += [self._verdict(comparison, old, new) for new, old in group.items()]
+                freed = try_freed_dimensions(comparison.trial)
+            self._describe(comparison.trial, again=True)
+            self.notes += [freed] if freed else []
         self._is_unchanged = not gone and all(verdict.status == "unchanged" for verdict in self.verdicts)
         self.verdicts += [Verdict(str(old), "gone") for old in gone]
-        self._describe(comparison.trial)
-        self.notes += [freed] if freed else []
+
+    def imports(self, whole: Snapshot, original: Snapshot) -> None:
+        """For a graph with its savers put back. A fault that it came with is not the patch's."""
+        with suppress(RunError):
+            try:
+                import_whole(self._bench.model(whole), self._bench.tf)
+            except RunError as error:
+                import_whole(self._bench.model(original), self._bench.tf)
+                raise CheckError(f"the patched graph does not import with its savers: {error.message}") from None
+
+    def _grouped(self, tensors: Mapping[Tensor, Tensor | None]) -> list[dict[Tensor, Tensor | None]]:
+        """By signature. One may change state that another reads, so together they would race."""
+        groups: dict[int, dict[Tensor, Tensor | None]] = {}
+        for new, old in tensors.items():
+            slots = {use.reader.id for use in new.uses if use.is_output}
+            first = next((index for index, group in enumerate(self._groups) if not slots.isdisjoint(group)), 0)
+            groups.setdefault(first, {})[new] = old
+        return list(groups.values())
 
     def prove(self, claim: Claim) -> str | None:
         """Raises if the claim does not hold. Gives the reason if it could not be checked, and need not be."""
@@ -96,7 +124,16 @@ class Check:
             return Verdict(str(new), "new", kind, notes=notes + [f"it is {defect}"] * (defect in ("empty", "all NaN")))
         finding = comparison.judge(Pair(old, new))
         notes = [finding.detail, *finding.notes] if finding.detail else finding.notes
-        return Verdict(str(new), finding.status, kind, finding.error, str(old) if str(old) != str(new) else None, notes)
+        was = str(old) if str(old) != str(new) and self._what == "patched" else None
+        verdict = Verdict(str(new), finding.status, kind, finding.error, was, list(notes))
+        trial = comparison.trial
+        if trial.old and len(files := trial.inputs.files) > 1:
+            verdict.notes += [f"the worst sample is {files[trial.samples[finding.sample].index]}"] * bool(finding.error)
+            olds, news = (measures.top_classes(values[: len(files)]) for values in (trial.old[old], side[new]))
+            if olds is not None and news is not None and olds.shape == news.shape:
+                verdict.agreement = float((olds == news).mean())
+                verdict.notes.append(f"the top class agrees on {(olds == news).sum():,} of {olds.size:,}")
+        return verdict
 
     def _compare(
         self, before: Snapshot, after: Snapshot, feeds: Mapping[Ref, Feed], tensors: Mapping[Tensor, Tensor | None]
@@ -122,14 +159,16 @@ class Check:
             return _incomparable(claim, "the graph has no outputs")
         if added and (claim.tensors or is_any_gone or not pairs):
             return _incomparable(claim, f"{added[0]} is new, so there is nothing to compare it with")
-        try:
-            comparison = self._compare(claim.before, claim.graph, feeds, tensors)
-        except CheckError as error:
-            if claim.if_comparable and not self._runs(claim.before, feeds):
-                return f"neither graph runs at that line: {error.message}"
-            raise
-        self._describe(comparison.trial)
-        findings = {pair: comparison.judge(pair, claim.tolerance) for pair in pairs}
+        findings: dict[Pair, Finding] = {}
+        for group in self._grouped(tensors):
+            try:
+                comparison = self._compare(claim.before, claim.graph, feeds, group)
+            except CheckError as error:
+                if claim.if_comparable and not self._runs(claim.before, feeds):
+                    return f"neither graph runs at that line: {error.message}"
+                raise
+            self._describe(comparison.trial)
+            findings |= {pair: comparison.judge(pair, claim.tolerance) for pair in pairs if pair.new in group}
         if changed := {pair: finding for pair, finding in findings.items() if finding.status == "changed"}:
             raise self._changed(claim, feeds, changed)
         unchecked = [
@@ -159,13 +198,13 @@ class Check:
     def _equals(self, claim: Equals) -> None:
         lineage = self._bench.lineage(self._original, claim.graph)
         tensor = lineage.after.tensor(claim.tensor)
-        other = None if isinstance(claim.expected, np.ndarray) else lineage.after.tensor(claim.expected)
+        other = lineage.after.tensor(claim.expected) if isinstance(claim.expected, tuple) else None
         assert tensor
         feeds = {**self._feeds, **self._overrides, **claim.feeds}
         trial = Trial(self._bench, lineage, feeds, [], [tensor, other] if other else [tensor])
         trial.start([Scale.UNIT, Scale.WIDE])
         found = trial.new[tensor]
-        expected = trial.new[other] if other else [_shaped(np.asarray(claim.expected), value) for value in found]
+        expected = trial.new[other] if other else list(map(_shaped, _expected(claim, trial), found))
         errors = measures.distances(expected, found)
         worst = int(np.argmax(errors))
         limit = measures.default_tolerance(found[0], found[0]) if claim.tolerance is None else claim.tolerance
@@ -182,17 +221,12 @@ class Check:
         if other and (defect := measures.defect(found)) in ("empty", "all NaN"):
             raise CheckError(f"{tensor} is {defect} on every input that was tried, which shows nothing")
 
-    def _describe(self, trial: Trial) -> None:
-        if not self.notes:
-            fed = [
-                f"{tensor}: {arrays.type_text(value)}" for tensor, value in trial.new.feeds(trial.samples[0]).items()
-            ]
-            kind = "generated sample" if trial.varying(trial.samples[0].drawn) else "sample"
-            self.notes.append(
-                f"ran {counted(len(trial.samples), kind)} of {listing(fed)}" if fed else "ran once: there are no inputs"
-            )
-        notes = list(trial.inputs.given.values())
-        if any(node.op in ops.VARIABLES for node in trial.new.session.nodes):
+    def _describe(self, trial: Trial, again: bool = False) -> None:
+        fed = [f"{tensor}: {arrays.type_text(value)}" for tensor, value in trial.new.feeds(trial.samples[0]).items()]
+        kind = "generated sample" if trial.varying(trial.samples[0].drawn) and not trial.inputs.files else "sample"
+        ran = f"ran {counted(len(trial.samples), kind)} of {listing(fed)}" if fed else "ran once: there are no inputs"
+        notes = [*[ran] * (again or not self.notes), *trial.inputs.given.values()]
+        if any(node.op in ops.VARIABLES and liveness.is_unfilled(node) for node in trial.new.session.nodes):
             notes.append("the variables hold their initial values, and zeros among them can hide a change")
         for key, wording in _DEPARTURES.items():
             if nodes := trial.new.session.copy.changes[key]:
@@ -207,7 +241,7 @@ class Check:
         except RunError as error:
             node = node_named(self._bench.model(snapshot), error.node)
             place = f" at {node}" if node and node.name not in error.message else ""
-            failure = CheckError(f"the patched graph does not {verb}{place}: {error.message}", *error.notes)
+            failure = CheckError(f"the {self._what} graph does not {verb}{place}: {error.message}", *error.notes)
             if verb == "import" and self._fails_alike(error):
                 failure.notes.append("the original has this fault too")
             elif origin := node and nearest_origin(node, snapshot.since(self._original)):
@@ -236,6 +270,15 @@ def _passing(errors: Sequence[float | None]) -> str | None:
     worst = max(error or 0 for error in errors)
     unit = 10 ** (math.floor(math.log10(worst)) - 1)
     return f"it would pass `within {(math.floor(worst / unit) + 1) * unit:.2g}`"
+
+
+def _expected(claim: Equals, trial: Trial) -> list[Array]:
+    if not isinstance(claim.expected, DataSet):
+        return [np.asarray(claim.expected)] * len(trial.samples)
+    files, fed = claim.expected.files, len(trial.inputs.files) or 1
+    if len(files) != fed:
+        raise CheckError(f"this expects {counted(len(files), 'value')}, but the inputs have {counted(fed, 'sample')}")
+    return [np.asarray(claim.expected.read(files[sample.index])) for sample in trial.samples]
 
 
 def _shaped(expected: Array, found: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 from ..diagnostics import Span
 from ..graph.arrays import Array
 from ..graph.snapshot import Ref, Snapshot
+from ..runtime.data import DataSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,4 +39,4 @@ class Unchanged(Claim):
 @dataclass(frozen=True, eq=False)
 class Equals(Claim):
     tensor: Ref
-    expected: Array | Ref
+    expected: Array | DataSet | Ref

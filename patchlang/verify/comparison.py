@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
-from ..graph import arrays, attrs
+from ..diagnostics import PatchlangError
+from ..graph import arrays, attrs, calls
 from ..graph.arrays import Array
 from ..graph.node import Tensor
 from ..graph.snapshot import Ref
@@ -18,6 +20,7 @@ from .bench import Bench
 from .claims import Feed
 from .feeds import Scale
 from .lineage import Lineage, Pair
+from .opening import opened
 from .trial import Side, Trial, is_fetchable
 from .witnesses import Witnesses
 
@@ -44,8 +47,11 @@ class Comparison:
         feeds: Mapping[Ref, Feed],
         pairs: Sequence[Pair],
         others: Iterable[Tensor] = (),
+        is_opened: bool = False,
     ) -> None:
         """`others` are tensors of the patched graph that are only run."""
+        self._feeds, self._is_opened = feeds, is_opened
+        self._flat: Lineage | None = None
         olds, news = [pair.old for pair in pairs], [*(pair.new for pair in pairs), *others]
         self.trial = trial = Trial(bench, lineage, feeds, olds, news)
         if trial.old:
@@ -83,6 +89,8 @@ class Comparison:
             return own
         if not self._witnesses.depends_on_inputs(pair.old):
             return own  # it has no other value to show
+        if inner := self._within_calls(pair, len(weak) == len(values), tolerance):
+            return own if own.status == inner.status == "changed" else inner
         witnesses = self._witnesses.find(pair.old)
         self.trial.new.fetch(witness.new for witness in witnesses)
         witnesses = list(dict.fromkeys(self._unbypassed(side, witness, tolerance) for witness in witnesses))
@@ -104,6 +112,26 @@ class Comparison:
         if witnesses and own.status == "unchanged":
             own.notes.append(f"its own values are {why}, so {witnesses[0].new} is compared too")
         return own
+
+    def _within_calls(self, pair: Pair, is_blind: bool, tolerance: float | None) -> Finding | None:
+        """A model that is all in a function has no tensor before its output, unless both graphs are inlined."""
+        lineage, old = self.trial.lineage, self.trial.old
+        is_edited = any(isinstance(key, str) for snapshot in lineage.history for key in snapshot.origins)
+        if self._is_opened or not old or not (is_blind or is_edited) or not any(map(calls.is_call, old.session.nodes)):
+            return None
+        if not is_blind and not any(map(calls.is_call, self.trial.new.session.nodes)):
+            return None
+        with suppress(PatchlangError):
+            flat = self._flat = self._flat or opened(lineage)
+            sides = zip(pair, (flat.before, flat.after), strict=True)
+            ends = [model.main.names.get(tensor.node.name) for tensor, model in sides]
+            if ends[0] and ends[1]:
+                inner = Pair(Tensor(ends[0], pair.old.port), Tensor(ends[1], pair.new.port))
+                finding = Comparison(self.trial.bench, flat, self._feeds, [inner], is_opened=True).judge(
+                    inner, tolerance
+                )
+                return replace(finding, at=finding.at and pair)
+        return None
 
     def _unbypassed(self, side: Side, witness: Pair, tolerance: float | None) -> Pair:
         """A bypassed op is an edit after the witness, unless its work has moved into the tensor before it."""

@@ -11,7 +11,7 @@ from ..graph.arrays import Array
 from ..graph.node import Node
 from ..graph.schema import Example
 from ..runtime.client import TensorFlow
-from ..runtime.data import apply_op
+from ..runtime.media import apply_op
 
 _WORDS = ("The", "of", "and", "MODEL", "good!", "bad,", "a", "b", "1", "2", "def", "return", "if", "é", " x")
 _RATE = 16_000

@@ -13,6 +13,8 @@ from ..graph import arrays, dtypes, ops, shapes
 from ..graph.arrays import Array
 from ..graph.node import Tensor
 from ..graph.shapes import Shape
+from ..runtime import media
+from ..runtime.data import DataSet
 from ..runtime.shapes import Shapes
 from .claims import Feed
 from .demands import demanded
@@ -34,7 +36,7 @@ class Source:
     """Makes values for one input."""
 
     def __init__(self, tensor: Tensor, inferred: Shapes) -> None:
-        self.tensor, self._tf = tensor, inferred.tf
+        self.tensor, self.tf = tensor, inferred.tf
         self.dtype = tensor.dtype or dtypes.FLOAT32
         self.declared = declared_shape(tensor, inferred)
         likely = None if shapes.is_known(self.declared) else demanded(tensor, inferred)
@@ -48,7 +50,7 @@ class Source:
         if self.hint.keys is not None and scale is not Scale.UNIT:
             return np.asarray(rng.choice(self.hint.keys, shape), arrays.numpy_type(self.dtype))
         if self.dtype is dtypes.STRING:
-            return encoded(self.hint.decoder, shape, rng, self._tf)
+            return encoded(self.hint.decoder, shape, rng, self.tf)
         element = arrays.numpy_type(self.dtype)
         values = _numbers(self.hint, self.dtype, shape, scale, rng)
         if self.dtype.kind == "complex":
@@ -93,18 +95,32 @@ def declared_shape(tensor: Tensor, inferred: Shapes) -> Shape:
     return node.graph.model.declared_shape(node) if node.op in ops.INPUTS else inferred.shape(tensor)
 
 
-def fitted(feed: Feed, tensor: Tensor, shape: Shape) -> Array:
-    """A user's value in the input's type. A lone sample gets its batch dimension, and a scalar fills the shape."""
+def fitted(feed: Feed, index: int, source: Source) -> tuple[Array, str | None]:
+    """A user's value in the input's type, and a note if it is resized.
+
+    A lone sample gets its batch dimension, and a scalar fills the shape.
+    """
+    tensor, shape = source.tensor, source.declared
+    file = feed.value.files[index] if isinstance(feed.value, DataSet) else None
+    given = feed.value.read(file) if file else feed.value
     try:
-        value = to_array(feed.value, tensor.dtype)
+        if isinstance(given, media.Recording) and source.dtype is dtypes.STRING and given.encoded:
+            given, shape = given.encoded, shapes.merged(*source.template)
+        elif isinstance(given, media.Recording):
+            shape = shapes.merged(*source.template) if shape is None else shape
+        value = sample = to_array(given)
+        if not shapes.implies(value.shape, shape) and not shapes.implies((1, *value.shape), shape):
+            value = sample = media.shaped(value, shape, source.tf)
+        value = np.asarray(to_array(value if isinstance(given, np.ndarray) else given, tensor.dtype))
         if value.ndim == 0 and shapes.is_known(shape):
             value = np.broadcast_to(value, shape)
         elif shape and value.ndim == len(shape) - 1:
-            value = value[None]
+            value = value[None].repeat(max(shape[0], 1) if file or isinstance(given, media.Recording) else 1, 0)
         if not shapes.implies(value.shape, shape):
-            given = arrays.type_text(to_array(feed.value))
-            raise MisfitError(f"it is {shapes.type_text(tensor.dtype, shape)}, but the value is {given}")
+            found = arrays.type_text(to_array(given))
+            raise MisfitError(f"it is {shapes.type_text(tensor.dtype, shape)}, but {file or 'the value'} is {found}")
     except PatchlangError as error:
         kind = MisfitError if feed.span else InputError
         raise kind(f"cannot feed {tensor}: {error.message}", span=feed.span) from None
-    return value
+    is_resized = isinstance(given, media.Recording) and sample.size != given.size
+    return value, f"the data for {tensor} is brought to the size that it takes" if is_resized else None

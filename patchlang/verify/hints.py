@@ -127,6 +127,9 @@ def _table_keys(use: Use) -> Array | None:
     table = use.reader.inputs[0].behind_identities().node
     if not use.reader.op.startswith("LookupTableFind") or table.op not in ops.TABLES:
         return None
+    if table.graph.model.is_stored(table):
+        stored: Array = table.graph.model.contents(table)[0]
+        return stored.ravel() if stored.size else None
     sources = (node.inputs[1].behind_identities().node for node in liveness.initializers(table) if len(node.inputs) > 2)
     keys = next((attrs.value_of(source, "value") for source in sources if source.op == "Const"), None)
     return keys.ravel() if keys is not None and keys.size else None

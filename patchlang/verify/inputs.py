@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
-from ..graph import arrays, dtypes, ops, shapes
+from ..diagnostics import InputError
+from ..graph import arrays, dtypes, ops, shapes, walk
 from ..graph.arrays import Array
 from ..graph.node import Tensor
 from ..graph.shapes import Shape
 from ..graph.snapshot import Ref
 from ..runtime.copy import is_stubbed
+from ..runtime.data import DataSet
 from ..runtime.process import RunError
 from ..runtime.session import Session
 from .bench import Bench
@@ -30,6 +33,7 @@ class Sample:
     shapes: Mapping[Ref, Shape] = field(default_factory=dict)  # to use in place of the inputs' own
     values: dict[Tensor, Array] = field(default_factory=dict)  # of inputs of either graph
     drawn: dict[Tensor, Template] = field(default_factory=dict)  # the generated ones
+    index: int = 0  # among the user's samples
 
 
 class Inputs:
@@ -38,6 +42,7 @@ class Inputs:
     def __init__(self, bench: Bench, lineage: Lineage, feeds: Mapping[Ref, Feed]) -> None:
         self._bench, self._lineage, self._feeds = bench, lineage, feeds
         self.given: dict[Tensor, str] = {}  # what the report must say
+        self.files: Sequence[Path] = ()  # of the user's samples, once one has been fed
         self._new: Session | None = None
         self._old_cuts: dict[Tensor, Tensor] = {}  # tensors of the original, with the inputs that replace them
         self._opened: set[Ref] = set()  # inputs with a default that are fed all the same
@@ -47,7 +52,8 @@ class Inputs:
         after = self._lineage.after
         defaults = list(map(Tensor, after.main.with_op(["PlaceholderWithDefault"])))
         self._opened = {tensor.ref for tensor in defaults if tensor.ref in self._feeds}
-        if not after.main.with_op(ops.PLACEHOLDERS):  # then those that are no flags are the graph's real inputs
+        needed = walk.reach([tensor.node for tensor in tensors], walk.data_producers) if defaults else ()
+        if not any(node.op in ops.PLACEHOLDERS for node in needed):  # then those that are no flags are the real inputs
             self._opened |= {t.ref for t in defaults if self._bench.source(t).declared and t.dtype is not dtypes.BOOL}
         self._new = self._bench.session(after, tensors, [tensor for tensor in defaults if tensor.ref in self._opened])
         for new in self._new.inputs():
@@ -113,7 +119,7 @@ class Inputs:
         other = lineage.before.tensor((namesake.id, 0)) if namesake and namesake.op in ops.PLACEHOLDERS else None
         if namesake and other and other != old and other.node.op in ops.PLACEHOLDERS:  # users feed by name
             return Tensor(namesake)
-        if self._new and (new := lineage.successor(old, self._new.nodes)):
+        if self._new and (new := lineage.successor(old, {*self._new.nodes, *(t.node for t in self._new.inputs())})):
             return new
         trail = list(lineage.trail(old))
         for snapshot in reversed(lineage.history):
@@ -131,7 +137,11 @@ class Inputs:
         old = self._lineage.predecessor(tensor) if tensor.node.graph.model is self._lineage.after else None
         feed = self._feeds.get(tensor.ref) or (self._feeds.get(old.ref) if old else None)
         if feed and tensor.ref not in sample.shapes:
-            return fitted(feed, tensor, source.declared)
+            if isinstance(feed.value, DataSet):
+                self._count(tensor, feed)
+            value, note = fitted(feed, sample.index, source)
+            self.given |= {tensor: note} if note else {}
+            return value
         template = source.template
         if tensor.ref in sample.shapes:
             template = Template(sample.shapes[tensor.ref])
@@ -145,6 +155,12 @@ class Inputs:
             narrow = self._bench.source(old) if source.dtype.kind == "float" else source
             return _cast(_cast(_cast(narrow.draw(shape, sample.scale), tensor), old), tensor)
         return source.draw(shape, sample.scale)
+
+    def _count(self, tensor: Tensor, feed: Feed) -> None:
+        self.files = self.files or feed.value.files
+        if len(feed.value.files) != len(self.files):
+            counts = f"{len(feed.value.files):,} samples, but another input has {len(self.files):,}"
+            raise InputError(f"{tensor} has {counts}", span=feed.span)
 
     def _is_input(self, tensor: Tensor) -> bool:
         is_opened = tensor.ref in self._opened and tensor.node.op in ops.INPUTS

@@ -60,6 +60,15 @@ def distances(olds: Sequence[Array], news: Sequence[Array]) -> list[float]:
     return [distance(old, new, usual) for old, new in zip(olds, news, strict=True)]
 
 
+def top_classes(values: Sequence[Array]) -> Array | None:
+    """The class for each row of each sample, if these look like a classifier's scores or indices."""
+    first = values[0]
+    has_scores = is_float(first) and first.ndim > 0 and first.shape[-1] > 1 and set(first.shape[1:-1]) <= {1}
+    if not all(value.size for value in values) or not (has_scores or (first.dtype.kind in "iu" and first.ndim < 2)):
+        return None
+    return np.concatenate([(_numeric(value).real.argmax(-1) if has_scores else value).ravel() for value in values])
+
+
 def is_within_noise(old: Array, new: Array, nudged: Array) -> bool:
     """Whether `new` is not much further from `old` than `nudged` is, both in its worst values and in how many."""
     if nudged.shape != old.shape:

@@ -56,6 +56,7 @@ class Guesses:
         self._usual = deque([Guess(), Guess(batch=1), Guess(batch=200), *(Guess(rank=r) for r in (4, 2, 3, 1, 0))])
         self._usual += [Guess(batch, size, rank=r) for r in (None, 4) for size in _USUAL_SIZES for batch in (2, 1)]
         self._learned: deque[Guess] = deque()
+        self._clashing: list[tuple[int, ...]] = []
         self._numbers: set[tuple[int, int | None]] = set()
 
     def __iter__(self) -> Iterator[Guess]:
@@ -64,7 +65,14 @@ class Guesses:
                 if queue:
                     yield queue.popleft()
 
+    def partners(self, shape: tuple[int, ...], template: Template) -> list[tuple[int, ...]]:
+        """What the first complaint has set against this shape, if the input could have that."""
+        others = [other for other in self._clashing if other != shape] if shape in self._clashing else []
+        return [other for other in others if shapes.implies(other, template.declared)]
+
     def learn(self, failed: Guess, complaint: str) -> None:
+        listed = re.findall(r"\[(\d+(?:,\d+)*)\]", complaint)
+        self._clashing = self._clashing or [tuple(map(int, text.split(","))) for text in listed]
         if failed.size or failed.last:
             return
         for number in map(int, re.findall(r"(?<![\w/.])\d{1,6}(?![\w/])", complaint)):

@@ -62,7 +62,9 @@ class Side:
 
     def keep(self, values: Sequence[Array]) -> None:
         """Take a new sample's values of the watched tensors."""
-        self._values = {t: [*self._values[t], value] for t, value in zip(self.watched, values, strict=True)}
+        self._values = {tensor: self._values[tensor] for tensor in self.watched}
+        for tensor, value in zip(self.watched, values, strict=True):
+            self._values[tensor].append(value)
 
     def fetch(self, tensors: Iterable[Tensor]) -> None:
         if missing := [tensor for tensor in dict.fromkeys(tensors) if tensor not in self._values]:
@@ -103,15 +105,28 @@ class Trial:
         began = time.monotonic()
         self._search()
         self._patience = _LEAST_PATIENCE + 20 * (time.monotonic() - began)
+        for index in range(1, len(self.inputs.files)):
+            self._add_given(index)
         for scale in scales:
             self.add(scale)
+
+    def _add_given(self, index: int) -> None:
+        files = self.inputs.files
+        self.bench.progress(f"running sample {index + 1:,} of {len(files):,}")
+        sample = Sample(self.samples[0].guess, Scale.POSITIVE, self.samples[0].shapes, index=index)
+        try:
+            self._keep(sample, self.old.run(sample) if self.old else [], self.new.run(sample))
+        except RunError as error:
+            error.notes.append(f"the sample is {files[index]}")
+            raise
+        sample.values.clear()  # they can be read again, and a data set need not fit in memory
 
     def add(self, scale: Scale) -> None:
         """Run one more sample, unless it would be no different or is outside what the original can take."""
         if not self.varying(self.samples[0].drawn) or any(sample.scale is scale for sample in self.samples):
             return
         self.bench.progress(f"running sample {len(self.samples) + 1}")
-        sample = Sample(self.samples[0].guess, scale)
+        sample = Sample(self.samples[0].guess, scale, self.samples[0].shapes)
         try:
             with self.bench.tf.limited(self._patience):  # values out of range can keep a loop going
                 values = (self.old or self.new).run(sample)
@@ -172,6 +187,9 @@ class Trial:
                 yield (sample := Sample(guess, Scale.POSITIVE))
                 templates |= sample.drawn
                 tried.add(tuple(map(guess.fill, templates.values())))
+                for tensor, template in sample.drawn.items() if len(tried) == 1 and len(templates) > 1 else ():
+                    for shape in guesses.partners(guess.fill(template), template):  # as labels must fit a result
+                        yield Sample(guess, Scale.POSITIVE, {tensor.ref: shape})
 
     def _keep(self, sample: Sample, old_values: list[Array], new_values: list[Array]) -> None:
         self.samples.append(sample)

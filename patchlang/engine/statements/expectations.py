@@ -15,6 +15,7 @@ from ...graph.frames import Contexts, loops
 from ...graph.node import Node, Tensor
 from ...graph.schema import copied
 from ...graph.snapshot import Record, Ref, Snapshot
+from ...runtime.data import DataSet
 from ...syntax import tree
 from ...targets.profile import load_profile
 from ...verify.claims import Equals, Feed, Unchanged
@@ -102,7 +103,8 @@ def expect_equals(statement: tree.ExpectEquals, scope: Scope) -> None:
             graph, (ref, value) = _with_drafts(scope.job, [tensor, _fetchable(drafts.operand(scope.graph, value))])
         else:
             graph, (ref,) = _with_drafts(scope.job, [tensor])
-            value = to_array(value, tensor.dtype if tensor.dtype and tensor.dtype.kind == "float" else None)
+            typed = partial(to_array, dtype=tensor.dtype if tensor.dtype and tensor.dtype.kind == "float" else None)
+            value = value.map(typed) if isinstance(value, DataSet) else typed(value)
     settings = statement.span, _reason(statement, scope), _tolerance(statement.tolerance, scope)
     scope.job.claims.append(Equals(*settings, graph, dict(scope.job.feeds), ref, value))
 

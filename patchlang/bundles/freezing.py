@@ -1,0 +1,116 @@
+"""Freezing, as edits of a job, so that it is checked against its source like any patch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..diagnostics import InputError, MisfitError, counted, listing
+from ..edit import drafts
+from ..edit.inlining import inline_all
+from ..edit.placing import Site
+from ..engine import names
+from ..engine.job import Job
+from ..engine.scope import new_scope
+from ..formats.bundle import ports
+from ..graph import liveness, ops, walk
+from ..graph.arrays import Array
+from ..graph.model import state_key
+from ..graph.node import Node, Tensor
+from .ends import make_ends, name_ends
+from .unpacking import Unpacked
+from .variables import make_constant
+
+TABLES_INIT = "init_all_tables"
+
+
+def freeze(job: Job, unpacked: Unpacked, outputs: Sequence[str]) -> list[str]:
+    """Gives what a user must know."""
+    model, editor, main = job.model, job.editor, job.model.main
+    labels = _name_outputs(job, outputs) if outputs else make_ends(job, unpacked)
+    inputs = [node for node in labels if node.op in ops.INPUTS]
+    _keep_needed(job, unpacked, inputs)
+    inline_all(editor)
+    _keep_needed(job, unpacked, inputs)
+    variables = {node: _value(node, job, unpacked) for node in main.with_op(ops.VARIABLES)}
+    _keep_needed(job, unpacked, inputs, variables)
+    updated = make_constant(editor, {node: value for node, value in variables.items() if node.live})
+    tables = list({state_key(node): node for graph in model.graphs() for node in graph.with_op(ops.TABLES)}.values())
+    fills = [
+        _fill(table, read(), job)
+        if (read := unpacked.stored.get(state_key(table)))
+        else next(iter(liveness.initializers(table)), None)
+        for table in tables
+    ]
+    editor.settle()
+    model.remove_functions(set(model.library) - {graph.name for graph in model.graphs()})
+    notes = [f"froze {counted(len(variables), 'variable')}"] * bool(variables) + name_ends(job, labels)
+    if initializers := list(filter(None, fills)):
+        group = editor.add(
+            drafts.build(main, "NoOp", []), Site(main, (), float("inf"), ""), main.fresh_name(TABLES_INIT)
+        )
+        main.swap_control(group.node, None, initializers)
+        notes.append(f"run {group} once before the outputs, to fill {counted(len(tables), 'table')}")
+    if updated:
+        notes.append(f"left out the updates of {listing(updated, most=2)}, which a branch makes")
+    if writers := _other_writers(unpacked):
+        notes.append(f"variables keep their saved values, although the signatures {listing(writers)} change them")
+    return notes
+
+
+def _name_outputs(job: Job, outputs: Sequence[str]) -> dict[Node, list[str]]:
+    try:
+        tensors = [names.tensor_named(name, new_scope(job)) for name in outputs]
+    except MisfitError as error:
+        raise InputError(error.message, *error.notes) from None
+    if inner := [tensor for tensor in tensors if tensor.node.graph.name]:
+        raise InputError(f"{inner[0]} is inside a function, so it cannot be an output")
+    slots = {result.inputs[0]: result for result in job.model.main.results}
+    job.editor.set_outputs([(tensor, slots.get(tensor)) for tensor in dict.fromkeys(tensors)])
+    return {}
+
+
+def _keep_needed(job: Job, unpacked: Unpacked, inputs: list[Node], known: Mapping[Node, Array] = {}) -> None:
+    """What has a stored or known value needs no initialiser."""
+    main = job.model.main
+
+    def producers(node: Node) -> list[Node]:
+        is_filled = state_key(node) in unpacked.stored or node in known
+        return node.producers() + (liveness.initializers(node)[:1] if node.op in ops.STATE and not is_filled else [])
+
+    needed = set(walk.reach([*main.results, *inputs], producers))
+    main.remove([node for node in main.nodes() if node not in needed])
+    job.editor.settle()
+
+
+def _value(variable: Node, job: Job, unpacked: Unpacked) -> Array:
+    if read := unpacked.stored.get(state_key(variable)):
+        return np.asarray(read()[0])
+    # A local variable is not saved, and a loader initialises it.
+    first = [node.inputs[1] for node in liveness.initializers(variable)[:1]]
+    is_local = bool(unpacked.stored) or bool(unpacked.file.bundle and unpacked.file.bundle.is_saved_model)
+    value = job.values.known(first[0]) if first and is_local else None
+    if value is None:
+        raise InputError(f"{unpacked.file.name} has no trained value for the variable {variable}")
+    return value
+
+
+def _fill(table: Node, contents: list[Array], job: Job) -> Node:
+    main, handle = job.model.main, drafts.clone(table) if table.graph.name else table
+    fill = drafts.build(main, "LookupTableImport" + "V2" * table.op.endswith("V2"), [Tensor(handle), *contents])
+    return job.editor.add(fill, Site(main, (), float("inf"), table.name), main.fresh_name(f"{table.name}/fill")).node
+
+
+def _other_writers(unpacked: Unpacked) -> list[str]:
+    bundle, whole = unpacked.file.bundle, unpacked.whole
+
+    def writes(signature: Any) -> bool:
+        ends = [unpacked.tensor(port).node for port in ports(signature.outputs)]
+        nodes = list(walk.reach(ends, Node.producers))
+        inner = [op for function in whole.called_by(nodes) for op in function.by_op] if whole else []
+        return any(map(ops.writes_state, [*(node.op for node in nodes), *inner]))
+
+    others = {key: each for key, each in bundle.all_signatures.items() if key != bundle.chosen} if bundle else {}
+    return [key for key, signature in others.items() if writes(signature)]

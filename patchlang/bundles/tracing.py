@@ -1,0 +1,119 @@
+"""Which stored values each variable and table gets. A node's name is not its key, so this follows the restore ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from ..formats.bundle import Bundle
+from ..graph import attrs, calls, ops, walk
+from ..graph.function import Function
+from ..graph.model import Model
+from ..graph.node import Node, Tensor
+from ..runtime.weights import Entry
+
+_RESTORERS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+_WRITERS = frozenset({"Assign", "AssignVariableOp", "LookupTableImport", "LookupTableImportV2"})
+_IMPORTERS = frozenset({"InitializeTableV2", "LookupTableImportV2"})
+_FILE_READERS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
+
+
+class Vocabulary(NamedTuple):
+    initializer: Node
+    asset: str  # the file's name
+
+
+class Constants(NamedTuple):
+    nodes: list[Node]
+    call: Node  # in the main graph, that puts them in the table
+
+
+Origin: TypeAlias = "list[Entry] | Vocabulary | Constants"
+
+
+@dataclass(frozen=True)
+class _Call:
+    """One call of a function. Tables of one kind share theirs, so a node alone does not say which is meant."""
+
+    node: Node
+    outer: _Call | None
+
+
+_Place: TypeAlias = tuple[Tensor, _Call | None]
+
+
+def origins(model: Model, bundle: Bundle) -> dict[Node, Origin]:
+    main, found = model.main, dict[Node, Origin]()
+    assets = {main.parse(tensor).node: file for tensor, file in bundle.assets.items()}
+    restore = main.names.get(bundle.meta.saver_def.restore_op_name)
+    restoring = dict.fromkeys(walk.reach([restore], Node.producers)) if restore else {}
+    for node, call in _flattened(model, _WRITERS, [*restoring]):
+        entries = [_entry(_source((tensor, call))) for tensor in node.inputs[1:]]
+        if entries and all(entries):
+            found[_source((node.inputs[0], call))[0].node] = list(filter(None, entries))
+    for node, call in _flattened(model, _FILE_READERS, main.nodes()) if assets else ():
+        if len(node.inputs) == 2 and (file := assets.get(_path_source((node.inputs[1], call)))):
+            found.setdefault(_source((node.inputs[0], call))[0].node, Vocabulary(node, file))
+    # Sessions find the initialiser of a table in the main graph, but not of one that a function makes.
+    for node, call in _flattened(model, _IMPORTERS, model.callers(main)):
+        table, *contents = (_source((tensor, call))[0].node for tensor in node.inputs)
+        if call and table.graph is not main and [each.op for each in contents] == ["Const"] * 2:
+            found.setdefault(
+                table, Constants(contents, list(walk.reach([call], lambda c: filter(None, [c.outer])))[-1].node)
+            )
+    return {node: origin for node, origin in found.items() if node.op in ops.STATE}
+
+
+def _flattened(
+    model: Model, wanted: frozenset[str], nodes: list[Node], call: _Call | None = None
+) -> Iterator[tuple[Node, _Call | None]]:
+    for node in nodes:
+        if node.op in wanted:
+            yield node, call
+        elif (function := _callee(node)) and not calls.is_recursive(function):
+            inner = [*function.with_op(wanted), *model.callers(function)]
+            yield from _flattened(model, wanted, inner, _Call(node, call))
+
+
+def _callee(node: Node) -> Function | None:
+    return next(iter(node.graph.model.callees(node)), None) if calls.is_call(node) else None
+
+
+def _source(place: _Place) -> _Place:
+    """Where a tensor comes from, through `Identity` nodes and into and out of calls."""
+
+    def step(current: _Place) -> list[_Place]:
+        (node, port), call = current
+        if node.op in ops.IDENTITIES or node.op in ("IdentityN", "Reshape"):
+            return [(tensor, call) for tensor in node.inputs[port : port + 1]]
+        if call and isinstance(node.graph, Function) and node.op == ops.ARGUMENT:
+            position = node.graph.arguments.index(node)
+            return [(tensor, call.outer) for tensor in call.node.inputs[position : position + 1]]
+        if (function := _callee(node)) and not calls.is_recursive(function):
+            return [(tensor, _Call(node, call)) for tensor in function.outputs[port : port + 1]]
+        return []
+
+    return list(walk.reach([place], step))[-1]
+
+
+def _entry(place: _Place) -> Entry | None:
+    tensor, call = place
+    if tensor.node.op not in _RESTORERS or not tensor.dtype:
+        return None
+    sources = [_source((source, call))[0].node for source in tensor.node.inputs[1:3]]
+    texts = [attrs.value_of(node, "value").ravel()[tensor.port :][:1] for node in sources if node.op == "Const"]
+    if len(texts) != len(sources) or not all(text.size and text.dtype == object for text in texts):
+        return None
+    key, part, *_ = (*(text[0].decode(errors="replace") for text in texts), "")
+    return Entry(key, part, tensor.dtype)
+
+
+def _path_source(place: _Place) -> Node:
+    """TensorFlow 2 keeps an asset's path in a variable."""
+    tensor, call = _source(place)
+    if tensor.node.op != "ReadVariableOp" or not tensor.node.inputs:
+        return tensor.node
+    variable = _source((tensor.node.inputs[0], call))[0].node
+    assigned = [node.inputs[-1] for node in variable.readers() if node.op == "AssignVariableOp"]
+    return _source((assigned[0], None))[0].node if assigned else variable

@@ -1,0 +1,78 @@
+"""Writes files and folders whole or not at all: as drafts beside their place, which are then renamed."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from ..diagnostics import accessing
+from .wire import Chunk
+
+Content: TypeAlias = Iterable[Chunk] | Path  # or a file to copy
+
+
+def write_file(path: Path, content: Iterable[Chunk]) -> None:
+    if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+        with accessing(path, "write"), path.open("wb") as file:
+            file.writelines(content)
+    else:
+        write_files(path.parent, {path.name: content})
+
+
+def write_files(folder: Path, files: Mapping[str, Content]) -> None:
+    """None takes its place until all are written."""
+    with ExitStack() as stack:
+        drafts = {}
+        for name, content in files.items():
+            with accessing(folder / name, "write"):
+                target = (folder / name).resolve()
+                drafts[target] = draft = stack.enter_context(_draft(target))
+                _fill(draft, content, is_synced=target.exists())
+                if target.exists():
+                    shutil.copymode(target, draft)
+        for target, draft in drafts.items():
+            with accessing(target, "write"):
+                draft.replace(target)
+
+
+def write_folder(folder: Path, files: Mapping[str, Content]) -> None:
+    """An older folder is replaced, with all that is in it."""
+    target = folder.resolve()
+    with accessing(folder, "write"), _draft(target) as draft, _draft(target) as old:
+        for name, content in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            _fill(draft / name, content, is_synced=target.exists())
+        try:
+            if target.exists():
+                target.rename(old)
+            draft.rename(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
+
+
+@contextmanager
+def _draft(target: Path) -> Iterator[Path]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+
+
+def _fill(draft: Path, content: Content, is_synced: bool) -> None:
+    """Sync where there is an older file, since a power cut must not cost that as well."""
+    with draft.open("xb") as file:
+        if isinstance(content, Path):
+            with content.open("rb") as source:
+                shutil.copyfileobj(source, file, 2**20)
+        else:
+            file.writelines(content)
+        if is_synced:
+            file.flush()
+            os.fsync(file.fileno())

@@ -1,0 +1,234 @@
+"""`apply` from SavedModel to SavedModel, judged by TensorFlow's loaders."""
+
+import json
+import shutil
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import (
+    assert_close,
+    called,
+    exported,
+    loads_in_the_c_api,
+    noise,
+    op_counts,
+    placeholder,
+    read,
+    refusal,
+    run,
+    served,
+    v1,
+)
+
+import patchlang
+
+IMAGES, X = noise(2, 6, 6, 3), noise(2, 4)
+STEEPER = "set alpha = 0.7 on LeakyRelu()"
+
+
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("keras") / "model"
+    return folder, exported(folder)
+
+
+def steeper(model):
+    x = IMAGES
+    for layer in model.layers:
+        x = keras.ops.leaky_relu(x, 0.7) if isinstance(layer, keras.layers.LeakyReLU) else layer(x)
+    return x.numpy()
+
+
+def everywhere(folder, output, expected, **inputs):
+    assert loads_in_the_c_api(folder)
+    for load in (called, served):
+        assert_close(load(folder, **inputs)[output], expected)
+
+
+def test_one_patch_fits_each_retrained_model(cli):
+    Path("fix.gpatch").write_text(STEEPER)
+    results = []
+    for seed in (1, 2):
+        results.append(steeper(exported("model", seed)))
+        assert cli("apply", "model", "fix.gpatch")[0] == 0
+        everywhere("model.patched", "output_0", results[-1], image=IMAGES)
+        loaded = tf.saved_model.load("model.patched")
+        assert_close(loaded.serve(IMAGES), results[-1])
+        assert cli("apply", "model", "fix.gpatch", "-o", "model.pb")[0] == 0
+        assert_close(run(read("model.pb"), "output_0", image=IMAGES), results[-1])
+    assert not np.allclose(*results, atol=1e-2)
+
+
+@pytest.mark.parametrize("patch", ["std/deploy", "std/strip-debug"])
+def test_passes_spare_the_saver(classifier, patch):
+    report = patchlang.apply(classifier[0], patch, output="out").report
+    assert {verdict.status for verdict in report.outputs} == {"unchanged"}
+    everywhere("out", "output_0", classifier[1](IMAGES), image=IMAGES)
+
+
+def test_an_edit_of_the_main_graph_leaves_no_unpatched_endpoint(classifier):
+    patch = "inputs serving_default_image: [2, 6, 6, 3]; add node logs = Log(_) after StatefulPartitionedCall_1"
+    report = patchlang.apply(classifier[0], text=patch, output="out", signature="serving_default").report
+    assert "Python objects are left out" in str(report) and "left out the signature serve" in str(report)
+    everywhere("out", "output_0", np.log(classifier[1](IMAGES)), image=IMAGES)
+    loaded = tf.saved_model.load("out")
+    assert not hasattr(loaded, "serve") and "serve" not in loaded.signatures
+    assert loaded.signatures["serving_default"].inputs[0].shape == [2, 6, 6, 3]
+
+
+def test_a_saturated_output_does_not_hide_an_edit_in_a_function():
+    module = tf.Module()
+    module.w = tf.Variable(noise(4, 2))
+    module.f = tf.function(
+        lambda x: tf.nn.softmax(tf.sign(x @ module.w) * np.float32([100, 300]) + x @ module.w),
+        [tf.TensorSpec([None, 4])],
+    )
+    tf.saved_model.save(module, "model", module.f)
+    assert "has changed" in refusal("model", "replace $n @ AddV2() with Mul(_, 2); expect unchanged", 3)
+
+
+class Twofold(tf.Module):
+    def __init__(self):
+        self.w = tf.Variable(noise(4, 3))
+        Path("words.txt").write_text("cat\ndog\nbird\n")
+        words = tf.lookup.TextFileInitializer("words.txt", tf.string, -2, tf.int64, -1)
+        self.table = tf.lookup.StaticHashTable(words, 3)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+    def __call__(self, word):
+        return {"y": tf.nn.relu(tf.gather(self.w, self.table.lookup(word)))}
+
+    @tf.function(input_signature=[])
+    def other(self):
+        return tf.nn.relu(self.w)
+
+
+def test_a_function_that_no_signature_calls_is_left_out():
+    module, words = Twofold(), np.array([b"dog", b"fish", b"cat"], object)
+    tf.saved_model.save(module, "model", module.__call__)
+    report = patchlang.apply("model", text="set op = Tanh on Relu()", output="out").report
+    assert "left out model.other" in str(report) and report.outputs[0].status == "changed"
+    patchlang.freeze("model", "frozen.pb")
+    shutil.rmtree("model")
+    Path("words.txt").unlink()
+    expected, loaded = np.tanh(noise(4, 3)[[1, 3, 0]]), tf.saved_model.load("out")
+    everywhere("out", "y", expected, word=words)
+    assert_close(loaded(words)["y"], expected)
+    assert not hasattr(loaded, "other") and np.array_equal(loaded.w, noise(4, 3))
+    assert_close(run(read("frozen.pb"), "y", first="init_all_tables", word=words), noise(4, 3)[[1, 3, 0]].clip(0))
+
+
+def test_an_asset_that_leads_out_of_the_model_is_not_read(cli):
+    module = Twofold()
+    tf.saved_model.save(module, "model", module.__call__)
+    Path("model/assets/words.txt").unlink()
+    Path("model/assets/words.txt").symlink_to(Path("words.txt").absolute())
+    for command in (["freeze", "-o", "out.pb"], ["apply", "-e", "prune", "--no-verify", "-o", "out"]):
+        code, _, err = cli(command[0], "model", *command[1:])
+        assert code == 2 and "leads out of the model's folder" in err and not Path(command[-1]).exists()
+
+
+W = noise(4, 3)
+
+
+def old_style(folder, as_text=False):
+    with v1.Session(graph=tf.Graph()) as session:
+        x, w = placeholder(), v1.get_variable("w", initializer=tf.zeros([4, 3]), use_resource=False)
+        y = tf.nn.relu(tf.matmul(tf.sin(x, name="features"), w, name="logits"), name="y")
+        session.run(w.assign(W))
+        builder = v1.saved_model.Builder(folder)
+        signatures = {"serving_default": v1.saved_model.predict_signature_def({"data": x}, {"out": y})}
+        builder.add_meta_graph_and_variables(session, ["serve"], signatures)
+        builder.add_meta_graph(["serve", "gpu"], signatures)
+        builder.save(as_text)
+
+
+@pytest.mark.parametrize(
+    ("patch", "inputs", "output", "expected"),
+    [
+        ("rename all * to net/*", {"data": X}, "out", (np.sin(X) @ W).clip(0)),
+        ("add node less = Neg(_) after y", {"data": X}, "out", -(np.sin(X) @ W).clip(0)),
+        ("outputs logits", {"data": X}, "logits", np.sin(X) @ W),
+        ("inputs features", {"features": X}, "out", (X @ W).clip(0)),
+        ("outputs features", {"data": X}, "features", np.sin(X)),
+        (
+            "replace w/read with [[1.0, 2, 3]] * 4; prune",
+            {"data": X},
+            "out",
+            (np.sin(X) @ np.tile([1, 2, 3], (4, 1))).clip(0),
+        ),
+        ('use "std/preprocess"(input="x", scale=2); use "std/deploy"', {"data": X}, "out", (np.sin(2 * X) @ W).clip(0)),
+    ],
+)
+@pytest.mark.parametrize("as_text", [False, True], ids=["binary", "text"])
+def test_signatures_follow_the_edit(patch, inputs, output, expected, as_text):
+    old_style("model", as_text)
+    report = patchlang.apply("model", text=patch, output="out").report
+    assert "left out the graph with the tags gpu,serve" in str(report)
+    assert Path("out/saved_model.pbtxt").exists() == as_text and loads_in_the_c_api("out")
+    assert_close(served("out", **inputs)[output], expected)
+    assert list(tf.saved_model.load("out").signatures["serving_default"].structured_outputs) == [output]
+
+
+def test_the_check_runs_on_the_trained_values():
+    old_style("model")  # with the initial zeros, any activation would agree
+    assert "has changed" in refusal("model", "set op = Tanh on y; expect unchanged", 3)
+
+
+def test_what_is_written_and_what_is_not(cli):
+    old_style("model")
+    Path("mine").mkdir()
+    Path("mine/notes.txt").write_text("keep")
+    assert "notes.txt in it would be lost" in cli("apply", "model", "-e", "prune", "-o", "mine")[2]
+    assert "has no value" in cli("apply", "model", "-e", "add node v = VariableV2(shape=[1], dtype=float32)")[2]
+    assert cli("apply", "model", "-e", "set op = Tanh on y; expect unchanged")[0] == 3
+    assert sorted(path.name for path in Path().iterdir()) == ["mine", "model"]
+    assert cli("apply", "model/saved_model.pb", "-e", "set op = Tanh on y", "--in-place", "--tags", "gpu,serve")[0] == 0
+    assert_close(
+        tf.saved_model.load("model").signatures["serving_default"](tf.constant(X))["out"], np.tanh(np.sin(X) @ W)
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [(["--tags", "tpu"], "--tags gpu,serve"), (["--signature", "serving"], "serving_default")]
+)
+def test_a_wrong_choice_lists_the_right_ones(options, message, cli):
+    old_style("model")
+    code, _, err = cli("run", "model", *options)
+    assert code == 2 and message in err
+
+
+def test_every_command_takes_a_saved_model(classifier, cli):
+    folder, model = classifier
+    facts = json.loads(cli("inspect", folder, "--variables", "--json")[1])
+    assert facts["signatures"]["serving_default"]["inputs"][0]["key"] == "image"
+    assert facts["variables"]["trainable"] == sum(np.size(weight) for weight in model.trainable_weights)
+    assert "1 match" in cli("find", folder, "LeakyRelu()")[1]
+    np.save("x.npy", IMAGES)
+    assert cli("run", folder, "--feed", "image=x.npy", "-o", "y.npz")[0] == 0
+    assert_close(np.load("y.npz")["output_0"], model(IMAGES))
+    assert cli("check", folder, "--target", "uff", "--input", "image: [2, 6, 6, 3]", "--fix", "fix.gpatch")[0] == 1
+    assert cli("apply", folder, "fix.gpatch", "-o", "fixed.pb")[0] == 0
+    assert "AddV2" not in op_counts(read("fixed.pb"))
+    assert_close(run(read("fixed.pb"), "output_0", image=IMAGES), model(IMAGES))
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.h5"])
+def test_keras_files(classifier, name, cli):
+    classifier[1].save(name)
+    assert cli("apply", name, "-e", STEEPER)[0] == 0
+    assert_close(served("model.patched", image=IMAGES)["output_0"], steeper(classifier[1]))
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.h5"])
+def test_code_in_a_keras_file_is_not_run(name, cli):
+    mark = str(Path("mark").absolute())
+    keras.Sequential(
+        [keras.Input([2]), keras.layers.Lambda(lambda x, at=mark: (__import__("pathlib").Path(at).touch(), x)[1])]
+    ).save(name)
+    Path(mark).unlink()
+    code, _, err = cli("inspect", name)
+    assert code == 2 and "Keras cannot load" in err and "Lambda" in err and not Path(mark).exists()
