@@ -158,7 +158,8 @@ def same_saved_model(path):
         ends = v1.saved_model.loader.load(session, ["serve"], str(path), clear_devices=True).signature_def[
             "serving_default"
         ]
-    inputs = {key: sample(info, key) for key, info in ends.inputs.items() if key != "u32"}  # i32 again
+    keys = {ends.inputs[key].name: key for key in sorted(ends.inputs, reverse=True)}.values()  # one for each tensor
+    inputs = {key: sample(ends.inputs[key], key) for key in keys}
     inputs = {"inputs": np.array([b""], object)} if "taxi" in str(path) else inputs  # an Example with no features
     expected, graph = served(path, **inputs), patchlang.freeze(path).graph
     first = "init_all_tables" if any(node.name == "init_all_tables" for node in graph.node) else None
