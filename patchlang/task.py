@@ -14,6 +14,7 @@ from .diagnostics import Source, Span
 from .engine.job import Job
 from .engine.run import run_patch
 from .formats.files import GraphFile, encode_binary
+from .formats.models import with_signature
 from .formats.writing import write_file
 from .graph import ops
 from .graph.snapshot import Ref, Snapshot
@@ -132,6 +133,13 @@ class Task:
         assert self._frozen
         span, reason = Span(Source("freeze", "expect unchanged"), 0, 16), "the frozen graph differs from its source"
         return check.prove(Unchanged(span, reason, None, self._frozen[0], {}, self.job.original, (), True))
+
+
+def frozen(file: GraphFile, tf: TensorFlow, progress: Callable[[str], None], outputs: Sequence[str] = ()) -> GraphFile:
+    """Any model as a GraphDef, unchecked. `outputs` count only if it has no signature."""
+    if file.bundle is None:
+        return file
+    return Task(with_signature(file), tf, progress).freeze(() if file.bundle.signatures else outputs)
 
 
 def _worth_telling(

@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import json
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -178,3 +179,11 @@ def loads_in_the_c_api(folder):
         options, None, str(folder).encode(), (ctypes.c_char_p * 1)(b"serve"), 1, graph, None, status
     )
     return api.TF_GetCode(status) == 0
+
+
+def diffed(cli, old, new):
+    """The statements of the difference, and what they make of the old graph."""
+    code, out, err = cli("diff", save(old, "old.pb"), save(new, "new.pb"), "-o", "fix.gpatch", "--json")
+    statements = json.loads(out).get("statements")
+    assert bool(statements) == code, err
+    return statements, patchlang.apply("old.pb", "fix.gpatch", verify=False).graph

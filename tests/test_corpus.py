@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
+from mutations import canonical, mutated
 from support import (
     assert_close,
     called,
+    diffed,
     loads_in_the_c_api,
     noise,
     op_counts,
@@ -181,3 +183,17 @@ def same_checkpoint(prefix):
     expected = restored(prefix, output, **inputs)
     assert_close(run(graph, output, inputs), expected)
     assert_close(restored("out", output, **inputs), expected)
+
+
+@pytest.mark.parametrize("path", GRAPHS)
+def test_diff_of_random_edits(path, cli):
+    old = load(CORPUS / path)
+    for seed in range(int(os.environ.get("PATCHLANG_ROUNDS", 1))):
+        new = mutated(old, f"{path}{seed}", 4)
+        assert canonical(diffed(cli, old, new)[1]) == canonical(new)
+
+
+def test_diff_of_a_hand_edit(cli):
+    old, new = (read(CORPUS / "tfgraphcliper" / name) for name in ("test.pb", "test_cliped.pb"))
+    statements, result = diffed(cli, old, new)
+    assert len(statements) == 1 and canonical(result) == canonical(new)

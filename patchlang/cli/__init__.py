@@ -12,11 +12,11 @@ from typing import NoReturn
 
 from .. import __version__
 from ..diagnostics import InputError, PatchlangError
-from . import apply, check, convert, find, freeze, inspect, run
+from . import apply, check, convert, diff, find, freeze, inspect, run
 from .terminal import print_json
 
 _COMMANDS = {
-    module.__name__.rpartition(".")[2]: module for module in (apply, check, freeze, convert, inspect, find, run)
+    module.__name__.rpartition(".")[2]: module for module in (apply, check, freeze, convert, inspect, find, run, diff)
 }
 
 

@@ -26,11 +26,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     process.warm_up()
-    from ..formats.models import with_signature
     from ..formats.writing import write_file
     from ..runtime.client import TensorFlow
     from ..targets.profile import built_in, load_profile
-    from ..task import Task
+    from ..task import frozen
     from ..tools.fix import Fix
     from ..tools.targeting import Deployment, described
 
@@ -40,9 +39,7 @@ def run(arguments: Namespace) -> int:
         TensorFlow(arguments.load_op, arguments.timeout) as tf,
         options.model(arguments) as file,
     ):
-        is_frozen = file.bundle is None
-        outputs = [] if file.bundle and file.bundle.signatures else arguments.output
-        graph = file if is_frozen else Task(with_signature(file), tf, progress).freeze(outputs)
+        graph = frozen(file, tf, progress, arguments.output)
         deployment = Deployment(graph, tf, profile, arguments.input, arguments.output)
         stages = deployment.mend(progress)
         stage = stages[-1]
@@ -64,7 +61,7 @@ def run(arguments: Namespace) -> int:
                 for each in stages[0].obstacles
             ],
             "left": [described(each, stage.job) for each in stage.obstacles],
-            "frozen_first": not is_frozen,
+            "frozen_first": bool(file.bundle),
             "written": arguments.fix and str(arguments.fix),
         }
     if arguments.json:

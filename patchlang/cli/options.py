@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from ..formats.files import GraphFile
 
 
-def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a GraphDef, SavedModel, checkpoint or Keras file")
+def add_model(parser: ArgumentParser, name: str = "MODEL") -> None:
+    parser.add_argument("model", metavar=name, type=Path, help="a GraphDef, SavedModel, checkpoint or Keras file")
     parser.add_argument("--signature", metavar="KEY", help="the one signature of a SavedModel to work on")
     parser.add_argument("--tags", metavar="A,B", type=_words, help="which graph of a SavedModel (default: serve)")
 

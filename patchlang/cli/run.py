@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> None:
     process.warm_up()
     from ..formats.writing import write_file
     from ..runtime.client import TensorFlow
-    from ..tools.infer import archive, digest, infer
+    from ..tools.infer import digest, infer, saved
 
     with (
         terminal.progress() as progress,
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
             file, tf, options.feeds(arguments), arguments.inputmeta, arguments.fetch, arguments.repeat, progress
         )
     if arguments.output:
-        write_file(arguments.output, [archive(result.outputs, arguments.output)])
+        write_file(arguments.output, [saved(result.outputs, arguments.output)])
     facts = {
         "inputs": [
             digest(name, value) | {"generated": name in result.generated} for name, value in result.inputs.items()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import count
 
 from ..diagnostics import MisfitError, did_you_mean
 from ..graph import endpoints, ops, shapes
-from ..graph.graph import colocation, colocation_attr, split_port
+from ..graph.graph import Graph, colocation, colocation_attr, split_port
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.schema import GraphDef, NodeDef, copied
@@ -23,7 +24,7 @@ def merge(editor: Editor, other: Snapshot, prefix: str = "") -> list[Node]:
     model, main = editor.model, editor.model.main
     source = Model(other) if prefix else None
     header, renamed = _free_function_names(model, other.header)
-    model.add_functions(header)
+    model.put_header(header, with_versions=False)
     nodes: dict[str, Node] = {}
     for record in other.records:
         node = Node(main, copied(record.proto), (), record.weights)
@@ -36,23 +37,8 @@ def merge(editor: Editor, other: Snapshot, prefix: str = "") -> list[Node]:
             if node.op == "Placeholder" and source.declared_shape(node) is None:
                 node.proto.attr["shape"].shape.CopyFrom(shapes.to_proto(None))
 
-    def named(name: str, reader: Node) -> Node:
-        if name in nodes:
-            return nodes[name]
-        if prefix or name not in main.names:
-            raise MisfitError(
-                f"{reader} reads {name}, but there is no such node", did_you_mean(name, [*nodes, *main.names])
-            )
-        tensor = Tensor(main.names[name])
-        return place(tensor, Site(main, (), 0, name)).node if not tensor.node.live else tensor.node
-
     for node in nodes.values():
-        for text in node.proto.input:
-            name, port = split_port(text.removeprefix("^"))
-            if text.startswith("^"):
-                node.controls[named(name, node)] = None
-            else:
-                node.inputs.append(Tensor(named(name, node), port))
+        node.inputs, node.controls = _wired(node.proto, nodes, None if prefix else main)
     for name, node in nodes.items():
         main.add(node, check_name(prefix + name), float("inf"))
         node.edited = not prefix  # a whole graph's claims about its shapes still hold
@@ -62,6 +48,45 @@ def merge(editor: Editor, other: Snapshot, prefix: str = "") -> list[Node]:
     ):
         editor.offer(node)
     return added
+
+
+def put(editor: Editor, other: Snapshot) -> None:
+    """Write nodes, functions and versions as they are, over those of the same names. Nothing is inferred."""
+    model, main = editor.model, editor.model.main
+    model.put_header(other.header)
+    protos = {record.proto.name: record for record in other.records}
+    if len(protos) < len(other.records):
+        raise MisfitError("two of these nodes have the same name")
+    added = {
+        name: Node(main, NodeDef(op="NoOp")) for name in protos if not (name in main.names and main.names[name].live)
+    }
+    for name, node in added.items():
+        main.add(node, check_name(name), float("inf"))
+    for name, record in protos.items():
+        main.overwrite(main.names[name], copied(record.proto), record.weights, *_wired(record.proto, {}, main))
+        main.kept.add(main.names[name])
+        model.vouched.add(main.names[name])
+    for function in other.header.library.function:
+        model.vouched.update(model.function(function.signature.name).names.values())
+    for node in endpoints.likely_outputs(list(added.values())):
+        editor.offer(node)
+
+
+def _wired(proto: NodeDef, nodes: Mapping[str, Node], graph: Graph | None) -> tuple[list[Tensor], dict[Node, None]]:
+    """A message's inputs and control inputs, among `nodes` or else those of a graph."""
+
+    def named(name: str) -> Node:
+        if name in nodes:
+            return nodes[name]
+        if not graph or name not in graph.names:
+            hint = did_you_mean(name, [*nodes, *(graph.names if graph else ())])
+            raise MisfitError(f"{proto.name} reads {name}, but there is no such node", hint)
+        tensor = Tensor(graph.names[name])
+        return tensor.node if tensor.node.live else place(tensor, Site(graph, (), 0, name)).node
+
+    data = [split_port(text) for text in proto.input if not text.startswith("^")]
+    controls = {named(text[1:]): None for text in proto.input if text.startswith("^")}
+    return [Tensor(named(name), port) for name, port in data], controls
 
 
 def _prefix_attrs(proto: NodeDef, prefix: str) -> None:

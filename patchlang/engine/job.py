@@ -59,7 +59,7 @@ class Job:
         self.used_presets: set[str] = set()
         # Demands that a later statement may still meet.
         self.deferred: dict[Hashable, tuple[Span, Callable[[], None]]] = {}
-        self._called = {graph.name for graph in model.graphs()}
+        self.called = {graph.name for graph in model.graphs()}  # functions that go if their last call does
         self._idle_loops = set(liveness.idle_loops(model.main))  # not the patch's doing, so they stay
 
     def former_input(self, name: str | None) -> Tensor | None:
@@ -99,5 +99,5 @@ class Job:
             with located(span):
                 demand()
                 self.editor.settle()
-        model.remove_functions((self._called & set(model.library)) - {graph.name for graph in model.graphs()})
+        model.remove_functions((self.called & set(model.library)) - {graph.name for graph in model.graphs()})
         return self.tidy()

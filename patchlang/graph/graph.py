@@ -33,6 +33,7 @@ class Graph:
         self.missing: dict[str, Node] = {}  # read but not defined
         self.moved: dict[Tensor, Tensor] = {}  # what took the place of a removed node's outputs
         self.maybe_unread: list[Node] = []  # lost a reader since orphans were last collected
+        self.kept: set[Node] = set()  # to stay although nothing reads them
         self._colocated: defaultdict[str, dict[Node, None]] = defaultdict(dict)
         self._suffixes: dict[str, int] = {}
 
@@ -201,6 +202,17 @@ class Graph:
             node.edited = True
             self.model.note(node)
 
+    def overwrite(
+        self, node: Node, proto: NodeDef, weights: memoryview | None, inputs: list[Tensor], controls: dict[Node, None]
+    ) -> None:
+        """Change all of a node but its name and its readers."""
+        self._unlink_inputs(node)
+        del self.by_op[node.op][node]
+        node.proto, node.op, node.weights, node.inputs, node.controls = proto, proto.op, weights, inputs, controls
+        node.types, node.former_inputs, node.edited = None, None, True
+        self._link(node)
+        self.model.note(node)
+
     def forget_full_type(self, node: Node) -> None:
         """Drop TensorFlow's own record of the types of a node's outputs."""
         self._own_proto(node).ClearField("experimental_type")
@@ -295,7 +307,7 @@ class Graph:
         gone = [name for name, new in spellings.items() if new or not self._is_live(name)]
         for node in {node: None for name in gone for node in self._colocated.pop(name, ())}:
             names = [new for name in colocation(node.proto) if (new := spellings.get(name, name))]
-            if not node.removed:
+            if not node.removed and (node not in self.model.vouched or any(spellings.values())):
                 self.set_attr(node, "_class", colocation_attr(names))
 
     def _is_live(self, name: str) -> bool:

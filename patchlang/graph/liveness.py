@@ -37,7 +37,7 @@ def collect_orphans(graph: Graph) -> None:
     """Retire the nodes that lost their last reader, and then those that only they read."""
     while graph.maybe_unread:
         node = graph.maybe_unread.pop()
-        if not node.live or node.uses or node.op in ops.INPUTS or node.op in (ops.ARGUMENT, ops.MISSING):
+        if not node.live or node.uses or node in graph.kept or node.op in (*ops.INPUTS, ops.ARGUMENT, ops.MISSING):
             continue
         if node.followers and (holds_by_control(node) or (node.op == "NoOp" and node.controls)):
             continue
@@ -57,7 +57,7 @@ def idle_loops(graph: Graph) -> list[Node]:
     if not any(graph.by_op.get(op) for op in ops.BACK_EDGES):
         return []
     ends = [node for node in graph.nodes() if not node.uses and not node.followers and node.op not in ops.EXITS]
-    roots = [*graph.results, *(node for node in ends if not Contexts.on(graph.model).around(node))]
+    roots = [*graph.results, *graph.kept, *(node for node in ends if not Contexts.on(graph.model).around(node))]
     alive = set(walk.reach(roots, Node.producers))
     return [node for node in graph.with_op(ops.BACK_EDGES) if node not in alive]
 

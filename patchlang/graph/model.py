@@ -41,6 +41,7 @@ class Model:
         self.origin: Origin | None = None  # who is editing
         self.log: list[Node] = []  # every change, for caches to catch up on
         self.tally: Counter[str] = Counter()  # of nodes added and removed
+        self.vouched: set[Node] = set()  # nodes whose private attrs the patch has written out itself
         self.analyses: dict[type, Any] = {}
         self.blueprints: dict[Hashable, Any] = {}  # see edit/drafts.py
         self._registry = registry
@@ -166,14 +167,23 @@ class Model:
             self.externs[op] = outputs
             self.log += [node for graph in self.graphs() for node in graph.with_op([op])]
 
-    def add_functions(self, other: GraphDef) -> None:
-        """Take in another graph's library, whose names must not clash with ours."""
+    def put_header(self, other: GraphDef, with_versions: bool = True) -> None:
+        """Take in another graph's functions, in the place of those of the same names."""
         if other.library.function:
+            self.snapshot()  # so that earlier edits of these functions are not written over them
+            names = {function.signature.name for function in other.library.function}
+            self.remove_functions(names & set(self.library))
             self.header = copied(self.header)
             self.header.library.MergeFrom(other.library)
             self.library |= {function.signature.name: function for function in other.library.function}
+            self._functions = {name: function for name, function in self._functions.items() if name not in names}
             self._attr_specs.clear()
             self._calling_ops.clear()
+            self._callers = None
+            self.log += [node for graph in self.graphs() for node in self.callers(graph)]
+        if with_versions and other.HasField("versions"):
+            self.header = copied(self.header)
+            self.header.versions.CopyFrom(other.versions)
 
     def remove_functions(self, names: set[str]) -> None:
         if names:

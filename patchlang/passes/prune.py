@@ -21,7 +21,7 @@ def prune(editor: Editor, _: Values) -> None:
 
 
 def _prune(graph: Graph) -> None:
-    roots = list(graph.results)
+    roots = [*graph.results, *(node for node in graph.kept if node.live)]
     if isinstance(graph, Function):  # everything in a function that has an effect runs, read or not
         roots += filter(liveness.has_side_effects, graph.nodes())
     keep = liveness.needed(roots)

@@ -215,6 +215,11 @@ class AddPbtxt(Statement):
 
 
 @dataclass(eq=False)
+class PutPbtxt(Statement):
+    text: Expr
+
+
+@dataclass(eq=False)
 class RewireInput(Statement):
     slot: Expr
     selector: Selector
@@ -240,6 +245,16 @@ class Bypass(Statement):
 
 @dataclass(eq=False)
 class Remove(Statement):
+    selector: Selector
+
+
+@dataclass(eq=False)
+class RemoveFunction(Statement):
+    name: Literal
+
+
+@dataclass(eq=False)
+class Keep(Statement):
     selector: Selector
 
 

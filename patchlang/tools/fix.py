@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..api import apply
-from ..diagnostics import PatchlangError, Source, listing, printable
+from ..diagnostics import PatchlangError, Source, listing
 from ..formats.files import GraphFile
-from .targeting import Deployment, Stage, cut_for, quoted
+from .spelling import comment, quoted
+from .targeting import Deployment, Stage, cut_for
 
 _EXPECTATIONS = ("expect unchanged", "expect unchanged within 2e-3", "expect unchanged if comparable")
 
@@ -43,22 +43,18 @@ class Fix:
 
 
 def _lines(deployment: Deployment, stage: Stage, target: str, expectation: str | None) -> Iterator[str]:
-    yield from _comment(f"Makes the model fit {target}. Written by `patchlang check`.")
+    yield from comment(f"Makes the model fit {target}. Written by `patchlang check`.")
     outputs = deployment.outputs or [quoted(tensor.name) for tensor in deployment.start.job.model.main.outputs]
     yield f"\noutputs {', '.join(outputs)}"
     if deployment.inputs:
         yield f"inputs {', '.join([*deployment.inputs, *(quoted(n.name) for n in deployment.extra_inputs(stage.job))])}"
     for cause, mend in stage.mends:
-        yield from ["", *_comment(f"For {cause}."), mend]
+        yield from ["", *comment(f"For {cause}."), mend]
     yield ""
     for obstacle in stage.obstacles:
         cut = cut_for(obstacle, stage.job)
-        yield from _comment(f"Not mended: {obstacle.cause}, at {listing(obstacle.nodes, most=2)}.")
-        yield from _comment(f"To cut it off, and do that part in your own code: {cut}") if cut else ()
+        yield from comment(f"Not mended: {obstacle.cause}, at {listing(obstacle.nodes, most=2)}.")
+        yield from comment(f"To cut it off, and do that part in your own code: {cut}") if cut else ()
     if not stage.obstacles:
         yield f'expect target "{target}"'
     yield expectation or "# The outputs change, so `expect unchanged` does not hold."
-
-
-def _comment(text: str) -> list[str]:
-    return ["# " + line for line in textwrap.wrap(printable(text), 116, break_long_words=False, break_on_hyphens=False)]

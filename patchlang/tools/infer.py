@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import time
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +15,7 @@ from ..diagnostics import CheckError, InputError, MisfitError, shortened
 from ..edit.literals import show
 from ..engine import names
 from ..engine.scope import new_scope
+from ..formats.arrays import archive, npy
 from ..formats.files import GraphFile
 from ..formats.models import with_signature
 from ..graph import arrays
@@ -94,19 +93,10 @@ def digest(name: str, value: Array) -> dict[str, Any]:
     return {"name": name, **typed(arrays.dtype_of(value), value.shape), "summary": summary}
 
 
-def archive(outputs: Mapping[str, Array], path: Path) -> bytes:
+def saved(outputs: Mapping[str, Array], path: Path) -> bytes:
     """The outputs as an `.npz` file, or the only one as an `.npy` file."""
-    buffer = io.BytesIO()
-    plain = {name: value.astype(bytes) if value.dtype == object else value for name, value in outputs.items()}
-    if path.suffix == ".npy":
-        if len(plain) != 1:
-            raise InputError(
-                f"{path} can hold one array, but there are {len(plain)}", "write an .npz file, or --fetch one"
-            )
-        np.save(buffer, next(iter(plain.values())))
-    else:
-        with zipfile.ZipFile(buffer, "w") as file:  # `np.savez` could not take an output named `file`
-            for name, value in plain.items():
-                with file.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, value)
-    return buffer.getvalue()
+    if path.suffix == ".npy" and len(outputs) != 1:
+        raise InputError(
+            f"{path} can hold one array, but there are {len(outputs)}", "write an .npz file, or --fetch one"
+        )
+    return npy(*outputs.values()) if path.suffix == ".npy" else archive(outputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +18,7 @@ from ..runtime.client import TensorFlow
 from ..syntax import tree
 from ..syntax.parser import parse_patch
 from ..targets.profile import Profile
+from .spelling import quoted
 
 _BIND_INPUTS = 'use "std/strip-training"(strict=false)'
 _MOST_MENDS = 40
@@ -107,13 +107,6 @@ def _run(job: Job, statements: list[tree.Statement]) -> None:
 
 def _ids(obstacle: Obstacle) -> set[tuple[str, str]]:
     return {(node.graph.name, node.name) for node in obstacle.nodes}
-
-
-def quoted(name: str) -> str:
-    """A tensor's name as a patch must write it."""
-    base, port = re.fullmatch(r"(.*?)(:\d+)?", name, re.DOTALL).groups("")  # type: ignore[union-attr]
-    is_plain = re.fullmatch(r"[A-Za-z_][\w./-]*", base) and base not in ("all", "any", "not", "true", "false", "_")
-    return (base if is_plain else f"`{base}`") + port * (port != ":0")
 
 
 def cut_for(obstacle: Obstacle, job: Job) -> str | None:

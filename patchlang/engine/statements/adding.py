@@ -1,15 +1,16 @@
-"""`add node`, `add pbtxt`, `import graph` and `extern op`."""
+"""`add node`, `add pbtxt`, `put pbtxt`, `import graph` and `extern op`."""
 
 from __future__ import annotations
 
 from ...diagnostics import InputError, MisfitError, Span, located
 from ...edit import literals, signatures
-from ...edit.merging import merge
+from ...edit.merging import merge, put
 from ...edit.placing import Site
 from ...formats.files import read_graph
 from ...formats.text import TextGraph
 from ...graph import dtypes
 from ...graph.node import Node
+from ...graph.snapshot import Snapshot
 from ...syntax import tree
 from .. import names
 from ..coercions import text
@@ -53,18 +54,27 @@ def _free_name(word: tree.Word, match: Match) -> str:
         return name
 
 
-def add_pbtxt(statement: tree.AddPbtxt, scope: Scope) -> None:
-    written, editor = statement.text.span, scope.job.editor
-    source = text(evaluate(statement.text, scope), "what `add pbtxt` adds")
+def put_pbtxt(statement: tree.PutPbtxt, scope: Scope) -> None:
+    snapshot = _parsed(statement.text, scope)
+    put(scope.job.editor, snapshot)
+    scope.job.called -= {function.signature.name for function in snapshot.header.library.function}
+
+
+def _parsed(expr: tree.Expr, scope: Scope) -> Snapshot:
+    written, source = expr.span, text(evaluate(expr, scope), "the pbtxt")
     try:
-        snapshot = TextGraph.split(source.encode(errors="replace"), "the pbtxt").decode()
+        return TextGraph.split(source.encode(errors="replace"), "the pbtxt").decode()
     except InputError as error:
         start = written.text.find(source)
         if error.span and start >= 0:  # point into the patch
             start += written.start + error.span.start
             error.span = Span(written.source, start, start + 1)
         raise
-    added = merge(editor, snapshot)
+
+
+def add_pbtxt(statement: tree.AddPbtxt, scope: Scope) -> None:
+    editor = scope.job.editor
+    added = merge(editor, _parsed(statement.text, scope))
     for node in added:
         _check_attrs(node)
         editor.untyped[node] = set(node.proto.attr)

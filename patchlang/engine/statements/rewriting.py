@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ...diagnostics import MisfitError, a, counted, listing, located
+from ...diagnostics import MisfitError, a, counted, did_you_mean, listing, located
 from ...edit import drafts, signatures
 from ...edit.literals import show
 from ...edit.placing import Site, check_name, pending, place
@@ -132,6 +132,21 @@ def bypass(statement: tree.Bypass, scope: Scope) -> None:
 
 def remove(statement: tree.Remove, scope: Scope) -> None:
     scope.job.editor.remove([own_node(match) for match in each(statement.selector, scope, statement)])
+
+
+def remove_function(statement: tree.RemoveFunction, scope: Scope) -> None:
+    model, name = scope.job.model, str(statement.name.value)
+    if name not in model.library:
+        raise MisfitError(f"there is no function {name}", did_you_mean(name, model.library))
+    if callers := model.callers_of(model.function(name)):
+        raise MisfitError(f"{name} is still called by {listing(callers)}")
+    model.remove_functions({name})
+
+
+def keep(statement: tree.Keep, scope: Scope) -> None:
+    for match in each(statement.selector, scope, statement):
+        tensor = Tensor(own_node(match))
+        tensor.node.graph.kept.add(place(tensor, Site.at(tensor)).node if not tensor.node.live else tensor.node)
 
 
 def rename(statement: tree.Rename, scope: Scope) -> None:

@@ -1,0 +1,53 @@
+"""Show the difference between two models, as a patch that turns the first into the second."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..diagnostics import counted
+from ..runtime import process
+from . import options, terminal
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_model(parser, "OLD")
+    parser.add_argument("new", metavar="NEW", type=Path, help="the model that the patch is to give")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="write the patch, and large weights beside it"
+    )
+    options.add_runtime(parser)
+
+
+def run(arguments: Namespace) -> int:
+    process.warm_up()
+    from ..formats.models import open_model
+    from ..formats.writing import write_files
+    from ..runtime.client import TensorFlow
+    from ..task import frozen
+    from ..tools.diff import diff
+    from ..tools.spelling import comment
+
+    output: Path | None = arguments.output
+    npz = f"{output.stem}{'.weights' * (output.suffix == '.npz')}.npz" if output else "weights.npz"
+    with terminal.progress() as progress, TensorFlow(arguments.load_op, arguments.timeout) as tf:
+        with options.model(arguments) as first:
+            old = frozen(first, tf, progress)
+        with open_model(arguments.new, arguments.signature, arguments.tags) as second:
+            new = frozen(second, tf, progress)
+        found = diff(old.snapshot, new.snapshot, tf, npz, progress)
+    purpose = f"Turns {old.name} into {new.name}." + " Apply it with -o FILE.pb, which freezes." * bool(first.bundle)
+    text = "\n".join([*comment(purpose), *found.statements, ""])
+    files = ({npz: [found.weights]} if found.weights else {}) | {output.name: [text.encode()]} if output else {}
+    if output:
+        write_files(output.parent, files)
+    written = [str(output.parent / name) for name in reversed(files)] if output else []
+    if arguments.json:
+        terminal.print_json({"ok": not found.statements, "statements": found.statements, "written": written})
+    elif output:
+        terminal.print_lines([f"wrote {' and '.join(written)} ({counted(len(found.statements), 'statement')})"])
+    elif found.statements:
+        terminal.print_lines("\n".join(found.statements).split("\n"))
+        sys.stderr.write(f"-o FILE also writes {npz}\n" * bool(found.weights))
+    return int(bool(found.statements))

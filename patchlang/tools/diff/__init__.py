@@ -1,0 +1,187 @@
+"""`diff`: a patch that turns one graph into another.
+
+Statements do more than they say: they infer types, and let go of what is left unread. So the patch is applied as it
+is being written. What then still differs is said again, more literally, until nothing does.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from google.protobuf import text_format
+from google.protobuf.message import Message
+
+from ...diagnostics import InputError, PatchlangError, Source, listing
+from ...engine.job import Job
+from ...engine.run import run_patch
+from ...formats.arrays import archive
+from ...graph import ops
+from ...graph.model import Model
+from ...graph.node import Node
+from ...graph.schema import GraphDef, NodeDef, copied
+from ...graph.snapshot import Snapshot
+from ...runtime.client import TensorFlow
+from ...syntax.parser import parse_patch
+from ..spelling import literal, named, selector
+from .edits import Edit, Edits, Owner, Weights
+from .likeness import Likeness
+from .renames import renames
+
+_MOST_MISFITS = 10  # statements that may fail, before all are given up for literal text
+_MOST_ROUNDS = 24
+
+
+@dataclass
+class Difference:
+    statements: list[str]
+    weights: bytes | None  # the .npz file that they load
+
+
+@dataclass
+class _Plan:
+    """What the statements alone have turned out not to do."""
+
+    literal: set[Owner] = field(default_factory=set)  # to be put in as text
+    is_all_literal: bool = False
+    kept: dict[str, None] = field(default_factory=dict)
+    removed: dict[str, None] = field(default_factory=dict)
+    removed_functions: dict[str, None] = field(default_factory=dict)
+
+
+def diff(old: Snapshot, new: Snapshot, tf: TensorFlow, npz: str, progress: Callable[[str], None]) -> Difference:
+    """`npz` is the name of the file for large weights."""
+    with tempfile.TemporaryDirectory(prefix="patchlang-") as folder:
+        return _Differ(old, new, tf, Path(folder, npz)).run(progress)
+
+
+class _Differ:
+    def __init__(self, old: Snapshot, new: Snapshot, tf: TensorFlow, npz: Path) -> None:
+        self._old, self._tf, self._npz, self._like = old, tf, npz, Likeness()
+        self._new, self._plan, self._saved = self._model(new), _Plan(), set[str]()
+        try:
+            self._renames = renames(self._model(old), self._new, self._like)
+            self._base = self._applied(self._renames) if self._renames else self._model(old)
+        except PatchlangError:
+            self._renames, self._base = [], self._model(old)
+
+    def run(self, progress: Callable[[str], None]) -> Difference:
+        plan, misfits, trouble = self._plan, 0, ""
+        for attempt in range(_MOST_ROUNDS):
+            progress(f"trying the patch ({attempt + 1})")
+            weights = Weights(self._npz.name)
+            edits = [] if plan.is_all_literal else Edits(self._base, self._new, self._like, weights, plan.literal).all()
+            edits = [*(Edit((), text) for text in (*self._renames, *self._keeping())), *edits]
+            statements = [edit.text for edit in edits] + list(self._ending(weights))
+            if not self._saved.issuperset(weights.arrays):
+                self._npz.write_bytes(archive(weights.arrays))
+                self._saved = set(weights.arrays)
+            try:
+                result = self._applied(statements) if statements else self._base
+            except PatchlangError as error:
+                line = error.span.line if error.span else len(statements)
+                owners, trouble, misfits = (
+                    edits[line - 1].owners if line <= len(edits) else (),
+                    error.message,
+                    misfits + 1,
+                )
+                if plan.is_all_literal:
+                    break
+                plan.literal.update(owners)
+                if not owners or misfits > _MOST_MISFITS:
+                    plan = self._plan = _Plan(is_all_literal=True)
+                continue
+            if not (left := self._learn(result)):
+                is_exact = self._saved == set(weights.arrays)
+                packed = (self._npz.read_bytes() if is_exact else archive(weights.arrays)) if weights.arrays else None
+                return Difference(statements, packed)
+            trouble = f"{listing(left)} would still differ"
+        raise InputError(f"no patch can say this difference: {trouble}")
+
+    def _model(self, snapshot: Snapshot) -> Model:
+        return Model(snapshot, lambda: self._tf.ops)
+
+    def _applied(self, statements: list[str]) -> Model:
+        job = Job("the old graph", self._old, self._tf)
+        run_patch(job, parse_patch(Source("the patch", "\n".join(statements), self._npz.parent)), {}, lambda _: None)
+        return self._model(job.finish())
+
+    def _learn(self, result: Model) -> list[str]:
+        """Amends the plan. Gives the names of what differs."""
+        plan, have, want = self._plan, result.main.names, self._new.main.names
+        missing = {node for name, node in want.items() if name not in have}
+        wrong = [name for name, node in want.items() if name in have and not self._like.same(have[name], node)]
+        lost = {n for n in missing if (old := self._base.main.names.get(n.name)) and self._like.same(old, n)}
+        lost -= {node for node in lost if node.name in plan.kept}
+        unread = [n.name for n in want.values() if n in lost and not n.uses and not missing & n.followers.keys()]
+        plan.kept |= dict.fromkeys(unread)
+        added = [node.name for node in missing - lost]
+        # What is wrong only for the lack of a node may come right with it.
+        late = [] if unread else [*wrong, *(node.name for node in lost if not wrong and not added)]
+        plan.literal.update(("", name) for name in (*added, *late))
+        extra = [node for name, node in have.items() if name not in want]
+        if not wrong and not missing:
+            is_simple = not plan.removed and not any(node.op in ops.INPUTS or node.op in ops.MERGES for node in extra)
+            ends = [node for node in extra if not is_simple or all(use.is_output for use in node.uses)]
+            plan.removed |= dict.fromkeys(node.name for node in ends)
+        functions = [name for name in self._new.library if not self._like.same_function(result, self._new, name)]
+        plan.literal.update((name, "") for name in functions)
+        unwanted = [name for name in result.library if name not in self._new.library]
+        if not wrong and not missing and not extra and not functions:
+            plan.removed_functions |= dict.fromkeys(unwanted)
+        versions = ["versions"] * (result.header.versions != self._new.header.versions)
+        return [*wrong, *sorted(node.name for node in (*missing, *extra)), *functions, *unwanted, *versions]
+
+    def _keeping(self) -> Iterator[str]:
+        if self._plan.kept:
+            yield f"keep {selector(list(self._plan.kept), self._base.main.names)}"
+
+    def _ending(self, weights: Weights) -> Iterator[str]:
+        plan, new, graph, settings = self._plan, self._new, GraphDef(), []
+        for node in new.main.nodes():
+            if ("", node.name) in plan.literal and node.record:
+                graph.node.append(node.record.whole() if not (loaded := weights.loading(node)) else _hollow(node))
+                settings += [f"set value = {loaded} on {named(node)}"] if loaded else []
+        graph.library.function.extend(f for name, f in new.library.items() if (name, "") in plan.literal)
+        if not graph.library.function:
+            graph.ClearField("library")
+        if new.header.versions != self._base.header.versions:
+            graph.versions.CopyFrom(new.header.versions)
+        if graph.ListFields():
+            yield f'put pbtxt """\n{_compact(graph)}"""'
+        yield from settings
+        if plan.removed:
+            yield f"remove {selector(list(plan.removed), {*self._base.main.names, *new.main.names})}"
+        yield from (f"remove function {literal(name)}" for name in plan.removed_functions)
+
+
+def _hollow(constant: Node) -> NodeDef:
+    proto = copied(constant.proto)
+    tensor = proto.attr["value"].tensor
+    tensor.CopyFrom(type(tensor)(dtype=tensor.dtype, tensor_shape=tensor.tensor_shape))
+    return proto
+
+
+def _compact(graph: GraphDef) -> str:
+    """A node to a line."""
+
+    def line(message: Message) -> str:
+        return text_format.MessageToString(message, as_one_line=True, as_utf8=False)
+
+    lines = [f"node {{ {line(node)} }}" for node in graph.node]
+    if graph.library.function:
+        lines.append("library {")
+        for function in graph.library.function:
+            rest = copied(function)
+            del rest.node_def[:]
+            lines += [
+                "  function {",
+                f"    {line(rest)}",
+                *(f"    node_def {{ {line(n)} }}" for n in function.node_def),
+                "  }",
+            ]
+        lines.append("}")
+    lines += [f"versions {{ {line(graph.versions)} }}"] * graph.HasField("versions")
+    return "".join(text + "\n" for text in lines)

@@ -1,0 +1,71 @@
+"""`diff`: applying its patch must give the new graph."""
+
+import copy
+from pathlib import Path
+
+import keras
+import pytest
+import tensorflow as tf
+from mutations import canonical, mutated
+from support import assert_close, diffed, ending, exported, noise, patched, placeholder, read, run, trained
+
+
+def looping(activation=tf.tanh):
+    return tf.while_loop(lambda i, _: i < 3, lambda i, x: (i + 1, activation(x @ noise(4, 4) + 1)), (0, placeholder()))[
+        1
+    ]
+
+
+GRAPHS = {
+    "keras": lambda: trained(
+        keras.layers.Conv2D(4, 3, activation="relu"), keras.layers.BatchNormalization(), keras.layers.Flatten()
+    ),
+    "functions": lambda: ending(lambda: tf.function(tf.sigmoid)(looping()), shapes=True),
+    "TF1 loop": lambda: ending(looping, old_control_flow=True, shapes=True),
+}
+
+
+@pytest.mark.parametrize("name", ["net", *GRAPHS])
+def test_random_edits(name, net, cli):
+    old = net if name == "net" else GRAPHS[name]()
+    for seed in range(25):
+        new = mutated(old, seed, 1 + seed % 6)
+        assert canonical(diffed(cli, old, new)[1]) == canonical(new), seed
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["add node tap = Tanh(pool) after pool"],
+        ["add node both = ConcatV2([probs, logits], -1)"],
+        ["bypass conv3/Relu6"],
+        ["rename all conv2/* to middle/*", "rename probs to scores"],
+        ["rename all * to import/*"],
+        ["set alpha = 0.3 on 2 conv1/LeakyRelu|conv2/LeakyRelu"],
+        ["set op = Relu on conv3/Relu6"],
+        ["rewire input 0 of probs to dense/MatMul"],
+        ['set value = load("fix.npz", "dense/kernel") on dense/kernel'],
+        [],
+    ],
+)
+def test_an_edit_is_seen_for_what_it_is(statements, net, cli):
+    new = patched(net, "\n".join(statements).replace('load("fix.npz", "dense/kernel")', "value(_) * 2"))
+    found, result = diffed(cli, net, new)
+    assert found == statements and canonical(result) == canonical(new)
+    assert Path("fix.npz").exists() == ("load(" in "".join(statements))
+
+
+def test_graphs_that_share_little(net, cli):
+    graphs = [net, GRAPHS["functions"](), ending(lambda: looping(tf.sin)), GRAPHS["TF1 loop"](), copy.deepcopy(net)]
+    graphs[-1].versions.producer, graphs[-1].node[5].op = 27, "UnknownOp"
+    for old, new in zip(graphs, graphs[1:] + graphs[:1], strict=True):
+        assert canonical(diffed(cli, old, new)[1]) == canonical(new)
+
+
+def test_two_exports_differ_in_their_weights(cli):
+    exported("old", 1)
+    keras.backend.clear_session()
+    model, images = exported("new", 2), noise(2, 6, 6, 3)
+    assert cli("diff", "old", "new", "-o", "fix.gpatch")[0] == 1
+    assert cli("apply", "old", "fix.gpatch", "-o", "out.pb")[0] == 0
+    assert_close(run(read("out.pb"), "output_0", image=images), model(images))
