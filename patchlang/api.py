@@ -108,6 +108,14 @@ def freeze(
                 f"the likely ones are {listing(likely, most=20)}" if likely else "`patchlang inspect --nodes` lists all"
             )
             raise InputError(f"{file.name} has no signature, so name its outputs with --outputs", hint)
+        if (
+            output is not None
+            and file.bundle
+            and Path(output).resolve() in (file.bundle.file.resolve(), Path(file.name).resolve())
+        ):
+            raise InputError(
+                f"{output} is the model itself, which would be lost", "write the frozen graph to another file"
+            )
         task.take(feeds, None)
         task.freeze(outputs)
         return task.conclude(None if output is None else Path(output), verify)

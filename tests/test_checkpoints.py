@@ -139,7 +139,7 @@ def test_a_model_that_keeps_state_is_not_frozen(cli):
 @pytest.mark.parametrize(
     "layers",
     [
-        lambda L: [L.Embedding(9, 4), L.Bidirectional(L.LSTM(3, return_sequences=True)), L.GRU(2)],
+        lambda L: [L.Embedding(9, 4), L.Bidirectional(L.LSTM(3, return_sequences=True, dropout=0.2)), L.GRU(2)],
         lambda L: [L.Embedding(9, 4), L.Dropout(0.5), L.Conv1D(3, 2), L.BatchNormalization()],
         lambda L: [L.IntegerLookup(vocabulary=[3, 1, 2]), L.Embedding(4, 2)],
     ],

@@ -142,7 +142,8 @@ def sample(info, key):
 def test_saved_models_and_checkpoints(row, cli):
     path = CORPUS / row["path"]
     assert cli("inspect", path, "--variables")[0] == 0
-    code, _, err = cli("apply", path, "-e", SUBTRACT, "-o", "out")
+    deploys = row["kind"] == "savedmodel" and "redundant" not in row["path"]  # whose unused input would be pruned
+    code, _, err = cli("apply", path, *["std/deploy"] * deploys, "-e", SUBTRACT, "-o", "out")
     if row["runs"].startswith("no"):
         assert code and ("weights are missing" in err or "which TensorFlow does not know" in err)
     elif "counter" in row["path"]:

@@ -70,13 +70,36 @@ def test_passes_spare_the_saver(classifier, patch):
 
 
 def test_an_edit_of_the_main_graph_leaves_no_unpatched_endpoint(classifier):
-    patch = "inputs serving_default_image: [2, 6, 6, 3]; add node logs = Log(_) after StatefulPartitionedCall_1"
-    report = patchlang.apply(classifier[0], text=patch, output="out", signature="serving_default").report
-    assert "Python objects are left out" in str(report) and "left out the signature serve" in str(report)
-    everywhere("out", "output_0", np.log(classifier[1](IMAGES)), image=IMAGES)
+    patch = """inputs serving_default_image: [2, 6, 6, 3]; use "std/preprocess"(scale=2)
+    add node logs = Log(_) after StatefulPartitionedCall_1"""
+    assert "gives the signatures alone" in str(patchlang.apply(classifier[0], text=patch, output="out").report)
+    for signature in ("serve", "serving_default"):
+        everywhere("out", "output_0", np.log(classifier[1](2 * IMAGES)), signature=signature, image=IMAGES)
     loaded = tf.saved_model.load("out")
-    assert not hasattr(loaded, "serve") and "serve" not in loaded.signatures
-    assert loaded.signatures["serving_default"].inputs[0].shape == [2, 6, 6, 3]
+    assert not hasattr(loaded, "serve") and sorted(loaded.signatures) == ["serve", "serving_default"]
+    assert loaded.signatures["serve"].inputs[0].shape == [2, 6, 6, 3]
+
+
+@pytest.mark.parametrize("patch", ["prune", "inline functions; prune", "replace Relu() with ConcatV2([_, _], 1)"])
+def test_assets_and_unused_variables_survive(patch):
+    module, words = Twofold(), np.array([b"dog", b"cat"], object)
+    module.unused = tf.Variable([1.0, 2.0])
+    tf.saved_model.save(module, "model", module.__call__)
+    patchlang.apply("model", text=patch, output="out")
+    expected = np.tile(noise(4, 3)[[1, 0]].clip(0), 2 if "Concat" in patch else 1)
+    everywhere("out", "y", expected, word=words)
+    assert not callable(loaded := tf.saved_model.load("out")) or np.allclose(loaded(words)["y"], expected)
+
+
+def test_sparse_and_ragged_inputs_need_no_feed():
+    module = tf.Module()
+    module.w = tf.Variable(noise(5, 3))
+    specs = [tf.SparseTensorSpec([None, 5]), tf.RaggedTensorSpec([None, None])]
+    module.f = tf.function(
+        lambda s, r: tf.tanh(tf.sparse.sparse_dense_matmul(s, module.w) + r.to_tensor()[:, :1]), specs
+    )
+    tf.saved_model.save(module, "model", module.f)
+    assert "has changed" in refusal("model", "set op = Sin on Tanh(); expect unchanged", 3)
 
 
 def test_a_saturated_output_does_not_hide_an_edit_in_a_function():
@@ -185,6 +208,7 @@ def test_what_is_written_and_what_is_not(cli):
     assert "notes.txt in it would be lost" in cli("apply", "model", "-e", "prune", "-o", "mine")[2]
     assert "has no value" in cli("apply", "model", "-e", "add node v = VariableV2(shape=[1], dtype=float32)")[2]
     assert cli("apply", "model", "-e", "set op = Tanh on y; expect unchanged")[0] == 3
+    assert "would be lost" in cli("freeze", "model", "-o", "model/saved_model.pb")[2]
     assert sorted(path.name for path in Path().iterdir()) == ["mine", "model"]
     assert cli("apply", "model/saved_model.pb", "-e", "set op = Tanh on y", "--in-place", "--tags", "gpu,serve")[0] == 0
     assert_close(

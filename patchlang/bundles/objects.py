@@ -5,29 +5,32 @@ Those call the library's functions and not the main graph. So each is kept only 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ..diagnostics import listing
-from ..graph import attrs, calls, ops, walk
+from ..formats.bundle import INIT_SIGNATURE
+from ..graph import attrs, walk
 from ..graph.function import Function
 from ..graph.model import Model
 from ..graph.node import Node
+from ..runtime.shapes import Shapes, claimed
 from .survivors import Survivors
+from .tracing import only_calls
 
-_PLUMBING = ops.IDENTITIES | {"IdentityN", "NoOp"}
 _RESOURCE_FUNCTIONS = ("_create_resource", "_initialize", "_destroy_resource")
 
 
-def update(meta: Any, survivors: Survivors, signatures: Collection[str]) -> Iterator[str]:
+def update(meta: Any, survivors: Survivors, inferred: Shapes) -> Iterator[str]:
     """Gives what a user must know."""
     if not meta.HasField("object_graph_def"):
         return
-    if _is_main_edited(survivors):
-        meta.ClearField("object_graph_def")
-        yield "the patch edits the main graph, which only signatures run, so the model's Python objects are left out"
+    reshaped = {name for name in _edited(survivors) if _is_reshaped(survivors.whole, inferred, name)}
+    if _is_main_edited(survivors) or reshaped & _served(survivors.patched):
+        _drop_objects(meta)
+        yield "the patch edits the main graph or an output's shape, so Python's loader gives the signatures alone"
         return
-    graph, stale = meta.object_graph_def, _stale(survivors)
+    graph, stale, signatures = meta.object_graph_def, _stale(survivors, reshaped), list(meta.signature_def)
     paths = _paths(graph)
     spared = {
         child.node_id for node in graph.nodes for child in node.children if child.local_name in _RESOURCE_FUNCTIONS
@@ -52,7 +55,52 @@ def update(meta: Any, survivors: Survivors, signatures: Collection[str]) -> Iter
                 if edges[place].node_id in emptied or (is_map and edges[place].local_name not in signatures):
                     del edges[place]
     if hit:
-        yield f"left out {listing(hit, most=4)}, which no signature calls and the patch has therefore not edited"
+        yield f"left out {listing(hit, most=4)}, which would not behave as the patched signatures do"
+
+
+def _drop_objects(meta: Any) -> None:
+    """The loader then takes the model for one of TensorFlow 1, which names its init op in a collection."""
+    meta.ClearField("object_graph_def")
+    if INIT_SIGNATURE in meta.signature_def:
+        names = [info.name for info in meta.signature_def[INIT_SIGNATURE].outputs.values()]
+        meta.collection_def["saved_model_main_op"].node_list.value[:] = names[:1]
+        del meta.signature_def[INIT_SIGNATURE]
+
+
+def _edited(survivors: Survivors) -> set[str]:
+    return {name for name, proto in survivors.patched.library.items() if proto != survivors.whole.library.get(name)}
+
+
+def _served(model: Model) -> set[str]:
+    """The functions that signatures call, directly or through wrappers."""
+    called = [function for node in model.callers(model.main) for function in model.callees(node)]
+    return {function.name for function in called} | {core for function in called for core in _cores(function)}
+
+
+def _cores(function: Function) -> list[str]:
+    """The function itself or, if it is a wrapper, those that do its work."""
+    model = function.model
+    found = walk.reach(
+        [function], lambda f: [g for n in model.callers(f) for g in model.callees(n)] if only_calls(f) else []
+    )
+    return [each.name for each in found if not only_calls(each)]
+
+
+def _is_reshaped(whole: Model, inferred: Shapes, name: str) -> bool:
+    """Whether a function's results no longer have the shapes that its Python object states."""
+    for old, new in (
+        zip(whole.function(name).outputs, inferred.model.function(name).outputs, strict=False)
+        if name in whole.library
+        else ()
+    ):
+        was, now = [*claimed(old.node)[old.port :], None][0], inferred.shape(new)
+        if (
+            was is not None
+            and now is not None
+            and (len(was) != len(now) or any(-1 != a != b != -1 for a, b in zip(was, now, strict=True)))
+        ):
+            return True
+    return False
 
 
 def _is_main_edited(survivors: Survivors) -> bool:
@@ -70,32 +118,25 @@ def _is_main_edited(survivors: Survivors) -> bool:
     return ends[0] != ends[1] or not all(map(is_same, needed))
 
 
-def _stale(survivors: Survivors) -> set[str]:
+def _stale(survivors: Survivors, reshaped: set[str]) -> set[str]:
     """The functions that a caller could tell from the patched graph."""
-    whole, patched = survivors.whole, survivors.patched
-    edited = {name for name, proto in patched.library.items() if proto != whole.library.get(name)}
-    seen = {graph.name for graph in patched.graphs()}
-    served = {function.name for node in patched.callers(patched.main) for function in patched.callees(node)}
+    whole, patched, edited = survivors.whole, survivors.patched, _edited(survivors)
+    seen, served = {graph.name for graph in patched.graphs()}, _served(patched)
     # An edit in a caller does not reach those who call the same function by another way.
-    callers = [
-        name for name in edited if not all(_only_calls(m.function(name)) for m in (whole, patched) if name in m.library)
-    ]
-    below = {name: _closure(patched, name) for name in callers}
+    below = {name: _closure(patched, name) for name in edited if not only_calls(patched.function(name))}
 
     def is_stale(name: str) -> bool:
-        own = _closure(whole, name) if name not in seen else _closure(patched, name)
-        is_unseen = not all(map(_only_calls, map(whole.function, own - seen)))
-        return is_unseen or any(own & inner for caller, inner in below.items() if caller not in own)
+        model = patched if name in seen else whole
+        unserved = [core for core in _cores(model.function(name)) if core not in served]
+        inner = {each for core in unserved for each in _closure(model, core)}
+        is_bypassed = any(inner & called for caller, called in below.items() if caller not in inner)
+        return is_bypassed or not inner <= seen or bool(reshaped & set(unserved))
 
     return set(filter(is_stale, whole.library)) - served if edited else set()
 
 
 def _closure(model: Model, name: str) -> set[str]:
     return {name, *(function.name for function in model.called_by(model.callers(model.function(name))))}
-
-
-def _only_calls(function: Function) -> bool:
-    return all(node.op in _PLUMBING or calls.is_call(node) for node in function.nodes())
 
 
 def _functions(node: Any) -> list[str]:

@@ -13,6 +13,7 @@ from ..formats.binary import BinaryGraph
 from ..formats.bundle import TRAIN_SIGNATURE, Bundle
 from ..formats.files import encode_binary
 from ..graph import attrs, ops
+from ..graph.model import state_key
 from ..graph.schema import copied
 from ..graph.snapshot import Snapshot
 from ..verify.lineage import Lineage
@@ -48,8 +49,11 @@ def repack(unpacked: Unpacked, job: Job, lineage: Lineage) -> Repacked:
     for node in unpacked.aside:
         survivors.keep(node.name)
     notes = [f"left out the graph with the tags {tags}, which is not patched" for tags in bundle.other_tags]
-    kept = {key: meta.signature_def[key] for key in bundle.signatures}
+    kept = {key: meta.signature_def[key] for key in unpacked.signatures}
     notes += signatures.update(kept, unpacked, survivors, job.shapes)
+    for key, first in unpacked.twins.items():
+        kept[key] = meta.signature_def[key]
+        kept[key].CopyFrom(kept[first])
     if dropped := [key for key in bundle.all_signatures if key not in kept or not kept[key].outputs]:
         notes.append(f"left out the signature{'s' * (len(dropped) > 1)} {listing(dropped)}")
     for key in dropped:
@@ -59,7 +63,7 @@ def repack(unpacked: Unpacked, job: Job, lineage: Lineage) -> Repacked:
         for table, key in [(meta.signature_def, TRAIN_SIGNATURE), *((meta.collection_def, k) for k in _TRAIN_OPS)]:
             table.pop(key, None)
     collections.update(meta, survivors)
-    notes += objects.update(meta, survivors, list(meta.signature_def))
+    notes += objects.update(meta, survivors, job.shapes)
     graph = survivors.graph(job.model.records(), lineage.after.header, meta.HasField("object_graph_def"))
     if listed := meta.meta_info_def.stripped_op_list.op:
         used = {op for each in lineage.after.graphs() for op, nodes in each.by_op.items() if nodes}
@@ -69,9 +73,10 @@ def repack(unpacked: Unpacked, job: Job, lineage: Lineage) -> Repacked:
 
 
 def _refuse_new_state(survivors: Survivors, bundle: Bundle) -> None:
+    known = {state_key(node): node for graph in survivors.whole.graphs() for node in graph.with_op(ops.STATE)}
     for node in survivors.patched.main.with_op(ops.STATE):
-        old = survivors.whole.tensor((node.id, 0))
-        if not old or not attrs.same_settings(old.node, node):
+        old = known.get(state_key(node))
+        if not old or not attrs.same_settings(old, node):
             raise MisfitError(
                 f"the patch {'changes' if old else 'adds'} {node.described}, for which the {bundle.kind} has no value",
                 "use a Const in its place, or freeze the model by writing to a .pb file",

@@ -19,12 +19,17 @@ def update(signatures: dict[str, Any], unpacked: Unpacked, survivors: Survivors,
     outputs = {result.id: result.inputs[0] for result in main.results}
     new = [tensor for slot, tensor in outputs.items() if slot not in unpacked.slots.values()]
     inputs = {key: _inputs(signature, unpacked, survivors) for key, signature in signatures.items()}
+    edited = {place for snapshot in survivors.lineage.history for place in snapshot.origins}
     for key, signature in signatures.items():
         olds = [unpacked.tensor(port) for port in ports(signature.outputs)]
         unlisted = {node.id for node in _unfed(olds, [unpacked.tensor(port) for port in ports(signature.inputs)])}
         followed = [outputs.get(unpacked.slots[tensor]) for tensor in olds]
         added = [tensor for tensor in new if _home(tensor, inputs) == key]
         yield from _set(key, "output", signature.outputs, followed, added, inferred)
+        behind = list(_behind([*filter(None, followed), *added], []))
+        places = {*(node.id for node in behind), *(function.name for function in main.model.called_by(behind))}
+        if behind and edited and len(signatures) > 1 and not edited & places:
+            yield f"no edit is on the way to the outputs of the signature {key}"
         if signature.outputs:
             needed = _unfed([*filter(None, followed), *added], list(filter(None, inputs[key])))
             added = [Tensor(node) for node in needed if node.id not in unlisted]

@@ -17,6 +17,8 @@ class Survivors:
     def __init__(self, whole: Model, lineage: Lineage) -> None:
         self.whole, self.lineage, self.patched = whole, lineage, lineage.after
         self._revived: dict[Node, str] = {}
+        now = {result.id: result.inputs[0] for result in self.patched.main.results}
+        self._outputs = {each.inputs[0].ref: now.get(each.id) for each in lineage.before.main.results}
         self._taken = set(self.patched.main.names)
 
     def is_known(self, name: str) -> bool:
@@ -27,7 +29,7 @@ class Survivors:
         old = self.whole.main.parse(name)
         if old.node in self._revived:
             return self.keep(name)
-        new = self.lineage.successor(old)
+        new = self._outputs.get(old.ref) or self.lineage.successor(old)
         return new and _spelled(new.node.name, new.port, like=name)
 
     def keep(self, name: str) -> str:
@@ -35,9 +37,9 @@ class Survivors:
         old = self.whole.main.parse(name)
         if old.node.op == ops.MISSING:
             return name
-        for node in walk.reach([old.node], lambda n: [] if self._name(n) else self._sources(n)):
-            if not self._name(node):
-                self._revive(node)
+        behind = walk.reach([old.node], lambda node: [] if self._name(node) else self._sources(node))
+        for node in [node for node in behind if not self._name(node)]:
+            self._revive(node)
         return _spelled(self._name(old.node) or name, old.port, like=name)
 
     def graph(self, records: list[Record], header: GraphDef, all_functions: bool) -> Snapshot:

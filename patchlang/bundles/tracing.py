@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -40,7 +40,7 @@ class _Call:
     outer: _Call | None
 
 
-_Place: TypeAlias = tuple[Tensor, _Call | None]
+Place: TypeAlias = tuple[Tensor, _Call | None]
 
 
 def origins(model: Model, bundle: Bundle) -> dict[Node, Origin]:
@@ -49,15 +49,15 @@ def origins(model: Model, bundle: Bundle) -> dict[Node, Origin]:
     restore = main.names.get(bundle.meta.saver_def.restore_op_name)
     restoring = dict.fromkeys(walk.reach([restore], Node.producers)) if restore else {}
     for node, call in _flattened(model, _WRITERS, [*restoring]):
-        entries = [_entry(_source((tensor, call))) for tensor in node.inputs[1:]]
+        entries = [_entry(source((tensor, call))) for tensor in node.inputs[1:]]
         if entries and all(entries):
-            found[_source((node.inputs[0], call))[0].node] = list(filter(None, entries))
+            found[source((node.inputs[0], call))[0].node] = list(filter(None, entries))
     for node, call in _flattened(model, _FILE_READERS, main.nodes()) if assets else ():
         if len(node.inputs) == 2 and (file := assets.get(_path_source((node.inputs[1], call)))):
-            found.setdefault(_source((node.inputs[0], call))[0].node, Vocabulary(node, file))
+            found.setdefault(source((node.inputs[0], call))[0].node, Vocabulary(node, file))
     # Sessions find the initialiser of a table in the main graph, but not of one that a function makes.
     for node, call in _flattened(model, _IMPORTERS, model.callers(main)):
-        table, *contents = (_source((tensor, call))[0].node for tensor in node.inputs)
+        table, *contents = (source((tensor, call))[0].node for tensor in node.inputs)
         if call and table.graph is not main and [each.op for each in contents] == ["Const"] * 2:
             found.setdefault(
                 table, Constants(contents, list(walk.reach([call], lambda c: filter(None, [c.outer])))[-1].node)
@@ -71,37 +71,42 @@ def _flattened(
     for node in nodes:
         if node.op in wanted:
             yield node, call
-        elif (function := _callee(node)) and not calls.is_recursive(function):
+        elif (function := callee(node)) and not calls.is_recursive(function):
             inner = [*function.with_op(wanted), *model.callers(function)]
             yield from _flattened(model, wanted, inner, _Call(node, call))
 
 
-def _callee(node: Node) -> Function | None:
+def callee(node: Node) -> Function | None:
     return next(iter(node.graph.model.callees(node)), None) if calls.is_call(node) else None
 
 
-def _source(place: _Place) -> _Place:
+def only_calls(function: Function) -> bool:
+    """Whether a function is a wrapper, which computes nothing itself."""
+    return all(node.op in (*ops.IDENTITIES, "IdentityN", "NoOp") or callee(node) for node in function.nodes())
+
+
+def source(place: Place, is_entered: Callable[[Function], bool] = lambda _: True) -> Place:
     """Where a tensor comes from, through `Identity` nodes and into and out of calls."""
 
-    def step(current: _Place) -> list[_Place]:
+    def step(current: Place) -> list[Place]:
         (node, port), call = current
-        if node.op in ops.IDENTITIES or node.op in ("IdentityN", "Reshape"):
+        if node.op in (*ops.IDENTITIES, "IdentityN") or (node.op == "Reshape" and node.inputs[0].node.op in _RESTORERS):
             return [(tensor, call) for tensor in node.inputs[port : port + 1]]
         if call and isinstance(node.graph, Function) and node.op == ops.ARGUMENT:
             position = node.graph.arguments.index(node)
             return [(tensor, call.outer) for tensor in call.node.inputs[position : position + 1]]
-        if (function := _callee(node)) and not calls.is_recursive(function):
+        if (function := callee(node)) and is_entered(function) and not calls.is_recursive(function):
             return [(tensor, _Call(node, call)) for tensor in function.outputs[port : port + 1]]
         return []
 
     return list(walk.reach([place], step))[-1]
 
 
-def _entry(place: _Place) -> Entry | None:
+def _entry(place: Place) -> Entry | None:
     tensor, call = place
     if tensor.node.op not in _RESTORERS or not tensor.dtype:
         return None
-    sources = [_source((source, call))[0].node for source in tensor.node.inputs[1:3]]
+    sources = [source((each, call))[0].node for each in tensor.node.inputs[1:3]]
     texts = [attrs.value_of(node, "value").ravel()[tensor.port :][:1] for node in sources if node.op == "Const"]
     if len(texts) != len(sources) or not all(text.size and text.dtype == object for text in texts):
         return None
@@ -109,11 +114,11 @@ def _entry(place: _Place) -> Entry | None:
     return Entry(key, part, tensor.dtype)
 
 
-def _path_source(place: _Place) -> Node:
+def _path_source(place: Place) -> Node:
     """TensorFlow 2 keeps an asset's path in a variable."""
-    tensor, call = _source(place)
+    tensor, call = source(place)
     if tensor.node.op != "ReadVariableOp" or not tensor.node.inputs:
         return tensor.node
-    variable = _source((tensor.node.inputs[0], call))[0].node
+    variable = source((tensor.node.inputs[0], call))[0].node
     assigned = [node.inputs[-1] for node in variable.readers() if node.op == "AssignVariableOp"]
-    return _source((assigned[0], None))[0].node if assigned else variable
+    return source((assigned[0], None))[0].node if assigned else variable

@@ -24,6 +24,7 @@ from ..graph.snapshot import Snapshot
 from ..runtime.client import TensorFlow
 from ..runtime.weights import Checkpoint, read_vocabulary
 from . import tracing
+from .twins import twins
 
 
 @dataclass
@@ -34,7 +35,14 @@ class Unpacked:
     aside: list[Node] = field(default_factory=list)  # the nodes of `whole` that must come back
     slots: dict[Tensor, int] = field(default_factory=dict)  # the ids under which the snapshot has these outputs
     groups: list[set[int]] = field(default_factory=list)  # the slots of each signature
+    twins: dict[str, str] = field(default_factory=dict)  # signatures that repeat another, with that one
     stored: Stored = field(default_factory=dict)
+
+    @property
+    def signatures(self) -> dict[str, Any]:
+        """Those that the patch sees."""
+        listed = self.file.bundle.signatures if self.file.bundle else {}
+        return {key: signature for key, signature in listed.items() if key not in self.twins}
 
     def tensor(self, port: Port) -> Tensor:
         assert self.whole
@@ -56,7 +64,7 @@ class Unpacked:
     def names(self, side: str) -> dict[str, list[str]]:
         """The tensors for each key among the signatures' `inputs` or `outputs`."""
         found: dict[str, list[str]] = {}
-        for signature in self.file.bundle.signatures.values() if self.file.bundle else ():
+        for signature in self.signatures.values():
             for port in ports(getattr(signature, side)):
                 found.setdefault(port.label, []).append(self.tensor(port).name)
         return found
@@ -66,12 +74,12 @@ def unpack(file: GraphFile, tf: TensorFlow) -> Unpacked:
     if not (bundle := file.bundle):
         return Unpacked(file, file.snapshot)
     whole = Model(file.snapshot, lambda: tf.ops)
-    unpacked = Unpacked(file, file.snapshot, whole)
+    unpacked = Unpacked(file, file.snapshot, whole, twins=twins(whole, bundle))
 
     def tensors(signatures: Iterable[Any], *sides: str) -> list[Tensor]:
         return [unpacked.tensor(port) for each in signatures for side in sides for port in ports(getattr(each, side))]
 
-    chosen = bundle.signatures.values()
+    chosen = unpacked.signatures.values()
     unpacked.slots = {tensor: whole.new_id() for tensor in dict.fromkeys(tensors(chosen, "outputs"))}
     unpacked.groups = [{unpacked.slots[tensor] for tensor in tensors([each], "outputs")} for each in chosen]
     needed = set(liveness.with_initializers([t.node for t in tensors(chosen, "inputs", "outputs")], _producers))

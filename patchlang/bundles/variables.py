@@ -32,9 +32,14 @@ def make_constant(editor: Editor, values: Mapping[Node, Array]) -> list[Node]:
     updated = []
     for tensor, variable in handles.items():
         for use in [use for use in tensor.uses if _writes(use)]:
+            if not _reaches_an_output(variable):  # as the seed of a dropout that is off
+                continue
             if not _is_conditional(use.reader):
                 cause = f"{use.reader.described} changes the variable {variable} whenever it runs"
-                raise MisfitError("this model cannot be frozen, since it keeps state", cause)
+                hint = "if that is the seed of a random layer, export the model with training=False" * (
+                    "seed" in variable.name
+                )
+                raise MisfitError("this model cannot be frozen, since it keeps state", cause, hint)
             updated.append(variable)
     readers = {use: attrs.value_of(variable, "dtype") for tensor, variable in handles.items() for use in tensor.uses}
     for variable, value in values.items():
@@ -54,17 +59,47 @@ def _carried_to(tensor: Tensor) -> list[Tensor]:
     found = []
     for use in tensor.uses:
         reader, position = use
-        is_ref = reader.op.startswith("Ref") or tensor.dtype is None or tensor.dtype.kind == "handle"
-        if reader.op in _CARRIERS and is_ref:
+        if not (reader.op.startswith("Ref") or tensor.dtype is dtypes.RESOURCE):
+            continue
+        if reader.op in _CARRIERS:
             found += (
                 reader.outputs if reader.op in ops.SWITCHES else [Tensor(reader, position * (reader.op == "IdentityN"))]
             )
-        elif reader.op == ops.RESULT and isinstance(reader.graph, Function):
-            port, callers = list(reader.graph.results).index(reader), reader.graph.model.callers_of(reader.graph)
-            found += [Tensor(caller, port) for caller in callers]
-        elif is_ref:
-            found += calls.destinations(use)
+        else:
+            found += _across(use)
     return found
+
+
+def _across(use: Use) -> list[Tensor]:
+    """What a use is on the other side of a function's boundary."""
+    reader, graph = use.reader, use.reader.graph
+    if reader.op != ops.RESULT or not isinstance(graph, Function):
+        return calls.destinations(use)
+    port, callers = list(graph.results).index(reader), graph.model.callers_of(graph)
+    return [Tensor(caller, port) for caller in callers]
+
+
+def _reaches_an_output(variable: Node) -> bool:
+    def onward(tensor: Tensor) -> list[Tensor]:
+        found = []
+        for use in tensor.uses:
+            reader = use.reader
+            is_across = reader.op == ops.RESULT or (
+                reader.graph.model.callees(reader) and (use.position or reader.op not in ops.BRANCHES)
+            )
+            found += _across(use) if is_across else reader.outputs
+        if tensor.node.op in ops.LOOPS:  # the next round's argument
+            found += calls.destinations(Use(tensor.node, tensor.port))
+        return found
+
+    reached = list(walk.reach([Tensor(variable)], onward))
+    steers = any(t.node.op in ops.LOOPS and t.dtype is not dtypes.RESOURCE and not t.port for t in reached)
+    writes_others = any(
+        ops.writes_state(use.reader.op) and use.position and use.reader.inputs[0] not in reached
+        for t in reached
+        for use in t.uses
+    )
+    return steers or writes_others or any(use.is_output for tensor in reached for use in tensor.uses)
 
 
 def _writes(use: Use) -> bool:

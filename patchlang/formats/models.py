@@ -55,6 +55,8 @@ def open_model(
         if bundle and not file.snapshot.records and not graphless:
             problem = f"{file.name} has weights but no graph, since there is no {bundle.file}"
             raise InputError(problem, "export a SavedModel from the program that made it")
+        if bundle and bundle.meta.HasField("object_graph_def") and not bundle.all_signatures and not graphless:
+            raise InputError(f"{file.name} has no signature, so its graph runs nothing", "save it with signatures=…")
         if (signature and not bundle) or (tags and not (bundle and bundle.is_saved_model)):
             raise InputError(f"{file.name} is no SavedModel, so it has no {'signatures' if signature else 'tags'}")
         yield with_signature(file, signature) if signature else file
@@ -106,7 +108,9 @@ def _read(path: Path, tags: Collection[str] | None, cleanup: ExitStack) -> Graph
         match error.kind:
             case sniff.SAVED_MODEL | sniff.META_GRAPH:
                 return _bundled(path, data, error.kind, tags)
-            case sniff.HDF5 | sniff.ZIP if error.kind == sniff.HDF5 or b"model.weights.h5" in data[-4096:]:
+            case sniff.HDF5 | sniff.ZIP if (
+                error.kind == sniff.HDF5 or b"keras_version" in data[:4096] or b"model.weights.h5" in data[-4096:]
+            ):
                 return _read(_exported(path, error.kind, cleanup), tags, cleanup)
             case sniff.WEIGHTS if checkpoint.meta_file(path).is_file():
                 return _read(checkpoint.meta_file(path), tags, cleanup)
@@ -114,6 +118,10 @@ def _read(path: Path, tags: Collection[str] | None, cleanup: ExitStack) -> Graph
                 return _weights_alone(path)
             case sniff.CHECKPOINTS if found := checkpoint.latest(path.parent):
                 return _read(found, tags, cleanup)
+        raise
+    except InputError:
+        if path.name in saved_model.GRAPH_FILES or path.suffix == ".meta":  # for a message about what it should be
+            return _bundled(path, data, sniff.META_GRAPH if path.suffix == ".meta" else sniff.SAVED_MODEL, tags)
         raise
 
 

@@ -67,7 +67,11 @@ def load_sample(path: Path, tf: TensorFlow, key: str | None = None, is_wish: boo
     try:
         return media.decoded(data, tf)
     except RunError as error:
-        cause = error.message if data.startswith(b"RIFF") else "it is not .npy, .npz, JPEG, PNG, GIF, BMP or WAV"
+        cause = (
+            error.message
+            if data.startswith(b"RIFF")
+            else "it is damaged, or is not .npy, .npz, JPEG, PNG, GIF, BMP or WAV"
+        )
         raise InputError(f"cannot read {path}: {cause}") from None
 
 

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from typing import Any
 
+from ..bundles.twins import twins
 from ..diagnostics import counted, listing
 from ..formats.bundle import Bundle, Port, ports
 from ..formats.checkpoint import weight_files
@@ -39,7 +40,7 @@ def summary(file: GraphFile) -> dict[str, Any]:
         "ops": dict(
             sorted(Counter(node.op for node in (*nodes, *inner)).items(), key=lambda item: (-item[1], item[0]))
         ),
-        "notes": _notes(model, [*nodes, *inner]) + (_bundle_notes(bundle) if bundle else []),
+        "notes": _notes(model, [*nodes, *inner]) + (_bundle_notes(model, bundle) if bundle else []),
     }
 
 
@@ -56,8 +57,12 @@ def _signature(signature: Any) -> dict[str, Any]:
     return {side: list(map(described, ports(getattr(signature, side)))) for side in ("inputs", "outputs")}
 
 
-def _bundle_notes(bundle: Bundle) -> list[str]:
+def _bundle_notes(model: Model, bundle: Bundle) -> list[str]:
     notes = [f"there is another graph, with --tags {tags}" for tags in bundle.other_tags]
+    notes += [
+        f"the signature {key} repeats {first}: patch that one, and it follows"
+        for key, first in twins(model, bundle).items()
+    ]
     notes += [f"it has the assets {listing(sorted(set(bundle.assets.values())))}"] * bool(bundle.assets)
     names = [path.name for path in weight_files(bundle.prefix)]
     is_missing = bundle.meta.saver_def.restore_op_name and all(name.endswith(".index") for name in names)

@@ -73,7 +73,7 @@ class Comparison:
             finding = self._by_stubs(old, pair, tolerance) or finding
         # A small mask is often drawn twice in a row, so it takes more runs to be sure that a change is one.
         old_op = randomness.restless_op(old, pair.old, runs=12 if finding.status == "changed" else 1)
-        new_op = randomness.restless_op(new, pair.new)
+        new_op = randomness.restless_op(new, pair.new, runs=12 if old_op else 1)
         if finding.status == "changed" and old_op and not randomness.draw_alike(old, new):
             return Finding("unchecked", detail=f"the original differs from run to run, through {old_op.described}")
         finding.notes += filter(None, [randomness.note(old_op, new_op)])

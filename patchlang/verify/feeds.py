@@ -47,6 +47,8 @@ class Source:
     def draw(self, shape: tuple[int, ...], scale: Scale) -> Array:
         # By name, so that the values do not hang on the order of the nodes.
         rng = np.random.default_rng([zlib.crc32(str(self.tensor).encode()), scale.value])
+        if self.hint.exact is not None:
+            return np.asarray(self.hint.exact, arrays.numpy_type(self.dtype))
         if self.hint.keys is not None and scale is not Scale.UNIT:
             return np.asarray(rng.choice(self.hint.keys, shape), arrays.numpy_type(self.dtype))
         if self.dtype is dtypes.STRING:
@@ -108,9 +110,12 @@ def fitted(feed: Feed, index: int, source: Source) -> tuple[Array, str | None]:
             given, shape = given.encoded, shapes.merged(*source.template)
         elif isinstance(given, media.Recording):
             shape = shapes.merged(*source.template) if shape is None else shape
+            if isinstance(given, media.Sound) and source.dtype.kind == "int":  # as the file has them
+                given = given * 32768
         value = sample = to_array(given)
         if not shapes.implies(value.shape, shape) and not shapes.implies((1, *value.shape), shape):
             value = sample = media.shaped(value, shape, source.tf)
+        value = np.rint(value) if isinstance(given, media.Sound) and source.dtype.kind == "int" else value
         value = np.asarray(to_array(value if isinstance(given, np.ndarray) else given, tensor.dtype))
         if value.ndim == 0 and shapes.is_known(shape):
             value = np.broadcast_to(value, shape)

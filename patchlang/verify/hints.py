@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..graph import attrs, calls, dropout, dtypes, liveness, ops, shapes, walk
 from ..graph.arrays import Array
@@ -40,6 +40,7 @@ class Hint(NamedTuple):
     is_scalar: bool = False  # unless the graph declares otherwise
     decoder: Node | None = None  # the op that parses a string
     keys: Array | None = None  # of the table that it is looked up in
+    exact: list[Any] | None = None  # for what says where the two values of a sparse or ragged input are
 
 
 def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
@@ -47,6 +48,8 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
     uses = list(islice(readers(tensor), _MOST_READERS))
     if (keys := next((k for use in uses if (k := _table_keys(use)) is not None), None)) is not None:
         return Hint(keys=keys)
+    if dtype.kind == "int" and (exact := next(filter(None, (_structure(u, template, inferred) for u in uses)), None)):
+        return Hint(exact=exact)
     if dtype is dtypes.STRING:
         decoder = next((use.reader for use in uses if _DECODERS.match(use.reader.op)), None)
         return Hint(decoder=decoder, is_scalar=decoder is not None and decoder.op.startswith("Decode"))
@@ -64,6 +67,23 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
     if _may_be_scalar(shape) and dtype.kind == "float" and _steers_a_loop(tensor):
         return Hint(bounds=(0.5, 0.8), is_scalar=True)  # whether it is a step or a factor, the loop then ends
     return Hint()
+
+
+def _structure(use: Use, template: Template, inferred: Shapes) -> list[Any] | None:
+    node, shape = use.reader, template.declared
+    role = node.input_name(use.position) or ""
+    if not re.search("Sparse(?!Segment|Softmax)|Ragged", node.op) or not shape:
+        return None
+    if len(shape) == 1 and role.endswith(("splits", "row_partition_tensors")) and shape[0] < 0:
+        return [0, 1, 2]
+    if len(shape) == 2 and role.endswith("indices") and shape[0] < 0 < shape[1]:
+        return [[0] * shape[1], [1] * shape[1]]
+    if len(shape) == 1 and role.endswith("shape") and shape[0] > 0 and "Ragged" not in node.op:
+        weights = [node.inputs[3]] if node.op == "SparseTensorDenseMatMul" else []
+        weights += [reader.inputs[1] for reader in node.readers() if reader.op == "MatMul"]
+        widths = [dims[0] for dims in map(inferred.shape, weights) if dims and dims[0] > 1]
+        return [2, *[widths[0] if widths else 4] * (shape[0] - 1)]
+    return None
 
 
 def _may_be_scalar(shape: Shape) -> bool:

@@ -51,7 +51,9 @@ class Inputs:
     def new_session(self, tensors: Sequence[Tensor]) -> Session:
         after = self._lineage.after
         defaults = list(map(Tensor, after.main.with_op(["PlaceholderWithDefault"])))
+        fixed = [tensor for tensor in defaults if all(each.node.op == "Const" for each in tensor.node.inputs)]
         self._opened = {tensor.ref for tensor in defaults if tensor.ref in self._feeds}
+        self._opened |= {tensor.ref for tensor in fixed if self._bench.source(tensor).hint.exact}  # a sparse shape
         needed = walk.reach([tensor.node for tensor in tensors], walk.data_producers) if defaults else ()
         if not any(node.op in ops.PLACEHOLDERS for node in needed):  # then those that are no flags are the real inputs
             self._opened |= {t.ref for t in defaults if self._bench.source(t).declared and t.dtype is not dtypes.BOOL}
