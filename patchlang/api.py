@@ -44,6 +44,7 @@ def apply(
     *,
     text: str | None = None,
     output: PathLike | Place | None = None,
+    dry_run: bool = False,
     params: Mapping[str, Any] = {},
     feeds: Mapping[str, Any] = {},
     inputmeta: PathLike | None = None,
@@ -58,8 +59,8 @@ def apply(
 ) -> Result:
     """Apply patch files, and then the statements in `text`, to a `GraphDef` or to a model on disk.
 
-    `feeds` maps inputs to arrays or to paths of data. Something is written only if `output` names a place. A SavedModel
-    or checkpoint is frozen first if that place is a graph's file, or with `frozen`.
+    `feeds` maps inputs to arrays or to paths of data. Something is written only if `output` names a place, and this is
+    no `dry_run`. A SavedModel or checkpoint is frozen first if that place is a graph's file, or with `frozen`.
     Raises `PatchlangError` if anything is wrong, and then writes nothing.
     """
     with TensorFlow([Path(library) for library in load_ops], timeout) as tf:
@@ -81,7 +82,7 @@ def apply(
             task = Task(file, tf, progress, freezing)
             task.take(feeds, None if inputmeta is None else Path(inputmeta))
             task.patch(patches, {name: _listed(value) for name, value in params.items()})
-            return task.conclude(path, verify, sources)
+            return task.conclude(None if dry_run else path, verify, sources)
 
 
 @_without_gc()

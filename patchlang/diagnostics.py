@@ -5,8 +5,9 @@ from __future__ import annotations
 import difflib
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 _EXCERPT_WIDTH = 160
+_watcher: ContextVar[Callable[[Path], None] | None] = ContextVar("watcher", default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class Source:
     name: str
     text: str = field(repr=False)
     folder: Path = Path()
+    used_at: Span | None = None
 
     @cached_property
     def lines(self) -> list[str]:
@@ -125,9 +128,21 @@ def located(span: Span) -> Iterator[None]:
 
 
 @contextmanager
-def accessing(path: object, verb: str = "read") -> Iterator[None]:
-    """Turn a failure of the file system, or of decoding, into a message about `path`."""
+def watching_reads(watcher: Callable[[Path], None]) -> Iterator[None]:
+    """Tell `watcher` of each file, folder or checkpoint that is about to be read."""
+    token = _watcher.set(watcher)
     try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+@contextmanager
+def accessing(path: Path, verb: str = "read") -> Iterator[None]:
+    """All use of a user's files is inside this. A failure of the file system, or of decoding, becomes a message."""
+    try:
+        if verb == "read" and (watcher := _watcher.get()):
+            watcher(path)
         yield
     except OSError as error:
         raise InputError(f"cannot {verb} {path}: {error.strerror or error}") from error

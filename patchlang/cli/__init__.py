@@ -12,11 +12,12 @@ from typing import NoReturn
 
 from .. import __version__
 from ..diagnostics import InputError, PatchlangError
-from . import apply, check, convert, diff, find, freeze, inspect, run
+from . import apply, build, check, convert, diff, find, freeze, inspect, run
 from .terminal import print_json
 
 _COMMANDS = {
-    module.__name__.rpartition(".")[2]: module for module in (apply, check, freeze, convert, inspect, find, run, diff)
+    module.__name__.rpartition(".")[2]: module
+    for module in (apply, build, check, freeze, convert, inspect, find, run, diff)
 }
 
 

@@ -55,16 +55,16 @@ def run(arguments: Namespace) -> None:
         raise InputError("there is no patch to apply", "name a file, or give statements with -e")
     process.warm_up()  # TensorFlow loads while the rest is imported
     from ..api import apply
-    from ..formats.models import Place, is_graph_path
+    from ..formats.models import Place
     from ..syntax.parser import parse_parameter
 
     with terminal.progress() as progress:
         result = apply(
             arguments.model,
             [*arguments.patches, *([Source("-e", "\n".join(arguments.inline))] if arguments.inline else [])],
-            output=None if arguments.check else Place.SAME if arguments.in_place else arguments.output or Place.BESIDE,
+            dry_run=arguments.check,
+            output=Place.SAME if arguments.in_place else arguments.output or Place.BESIDE,
             params={name.removeprefix("$"): parse_parameter(name, value) for name, value in arguments.params},
-            frozen=bool(arguments.output) and arguments.check and is_graph_path(arguments.output),
             inputmeta=arguments.inputmeta,
             **options.shared(arguments),
             progress=progress,

@@ -67,6 +67,12 @@ def assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"expected a whole number above 0, but found {text}")
+    return int(text)
+
+
 def _words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 

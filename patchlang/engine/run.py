@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..diagnostics import InputError, MisfitError, PatchlangError, did_you_mean, listing, located, shortened
@@ -115,7 +116,7 @@ def _use(statement: tree.Use, scope: Scope) -> None:
         if (key := path.resolve()) in scope.file.users:
             raise InputError(f"{name} uses itself, which would never end")
         if key not in job.patches:
-            job.patches[key] = parse_patch(read_patch(path, name))
+            job.patches[key] = parse_patch(replace(read_patch(path, name), used_at=statement.span))
     arguments = {key: evaluate(value, scope) for key, value in statement.arguments.items()}
     refuse_unknown(arguments, job.patches[key], name)
     inner = new_scope(job, arguments, (*scope.file.users, key))

@@ -45,7 +45,7 @@ def open_model(
         if isinstance(model, GraphFile):
             file = model
         elif isinstance(model, str | os.PathLike):
-            with accessing(model):
+            with accessing(Path(model)):
                 file = replace(_read(Path(model), tags, cleanup), name=str(Path(model)))
         elif isinstance(model, Message) and model.DESCRIPTOR.full_name == GraphDef.DESCRIPTOR.full_name:
             file = decode_graph(model.SerializeToString(deterministic=True), "the graph")
@@ -144,7 +144,8 @@ def _bundled(path: Path, data: bytes, kind: str, tags: Collection[str] | None) -
         raise InputError(f"{path} seems to be {kind}, but is damaged: {error}") from None
     if not snapshot.records:
         raise InputError(f"{path} seems to be {kind}, but its graph has no nodes")
-    return GraphFile(str(path), encoded, snapshot, bundle)
+    with accessing(path.parent if bundle.is_saved_model else bundle.prefix):  # its weights and assets are read later
+        return GraphFile(str(path), encoded, snapshot, bundle)
 
 
 def _weights_alone(prefix: Path) -> GraphFile:

@@ -64,6 +64,13 @@ class YamlReader:
             raise InputError("expected text", span=self.span(node))
         return str(node.value).strip()
 
+    def words(self, node: Any) -> list[str]:
+        return [word for item in self.items(node) for word in self.text(item).replace(",", " ").split()]
+
+    def require_version(self, fields: dict[str, Any], version: int) -> None:
+        if "version" in fields and self.text(fields["version"]) != str(version):
+            raise InputError(f"this release reads files of version {version}", span=self.span(fields["version"]))
+
     def flag(self, node: Any) -> bool:
         if self.text(node).lower() not in ("true", "false"):
             raise InputError("expected true or false", span=self.span(node))

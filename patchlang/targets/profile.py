@@ -55,8 +55,7 @@ def load_profile(name: str, folder: Path = Path(), extenders: tuple[Path, ...] =
         raise InputError(f"{name} extends itself")
     reader = _Reader(read_patch(path, f"targets/{path.name}" if PATCHES in path.parents else None))
     fields = reader.fields(reader.document(), _KEYS)
-    if "version" in fields and reader.text(fields["version"]) != str(VERSION):
-        raise InputError(f"this release reads profiles of version {VERSION}", span=reader.span(fields["version"]))
+    reader.require_version(fields, VERSION)
     parent = Profile()
     if "extends" in fields:
         with located(reader.span(fields["extends"])):
@@ -68,7 +67,7 @@ def load_profile(name: str, folder: Path = Path(), extenders: tuple[Path, ...] =
 
 class _Reader(YamlReader):
     def extended(self, parent: Profile, fields: dict[str, Any]) -> Profile:
-        ops, without = (self._words(fields.get(key)) for key in ("ops", "without"))
+        ops, without = (frozenset(self.words(fields.get(key))) for key in ("ops", "without"))
         mends = self.fields(fields["mends"]).items() if "mends" in fields else ()
         own: dict[str, Any] = {key: self.text(fields[key]) for key in ("summary", "source") if key in fields}
         own |= {key: self.flag(fields[key]) for key in ("tested", "folds") if key in fields}
@@ -83,9 +82,6 @@ class _Reader(YamlReader):
             rules=(*parent.rules, *map(self._rule, self.items(fields.get("rules")))),
             mends=parent.mends | {op: self._mends(node) for names, node in mends for op in names.split()},
         )
-
-    def _words(self, node: Any) -> frozenset[str]:
-        return frozenset(word for item in self.items(node) for word in self.text(item).replace(",", " ").split())
 
     def _rule(self, node: Any) -> Rule:
         fields = self.fields(node, _RULE_KEYS, required=("cause", "select"))

@@ -1,0 +1,100 @@
+"""Applies one entry's patches, and notes each file that this reads."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from ...api import apply
+from ...diagnostics import InputError, PatchlangError, Source, accessing, counted, located, watching_reads
+from ...engine.run import refuse_unknown
+from ...formats.models import Place
+from ...report import Report
+from ...resources import PATCHES
+from ...syntax.library import locate
+from ...syntax.parser import parse_parameter, parse_patch, read_patch
+from .cache import digest, files_of
+from .config import Entry, Setting
+from .outcome import Outcome
+
+
+def make(entry: Entry, writes: bool) -> Outcome:
+    start = time.monotonic()
+    read: dict[str, str | None] = {}
+
+    def key(path: Path) -> str:
+        return Path(os.path.relpath(path, entry.folder)).as_posix()
+
+    def note(path: Path) -> None:
+        """Before it is read, so that a change in between makes the next build run again."""
+        if key(path) not in read and not path.is_relative_to(PATCHES):
+            read[key(path)] = digest(path)
+
+    try:
+        with watching_reads(note):
+            report = _apply(entry, writes)
+        written = {key(Path(report.written)): digest(Path(report.written))} if report.written else {}
+        outcome = Outcome(
+            *(report.model, report.written or entry.name, "built" if writes else "checked"),
+            *(_summary(report), str(report)),
+            report=report.to_json(),
+            written=written,
+        )
+    except PatchlangError as error:
+        outcome = Outcome.failure(entry, error)
+    read = {name: sha for name, sha in read.items() if files_of(entry.folder / name)}  # less Keras's export
+    return replace(outcome, read=read, seconds=round(time.monotonic() - start, 3))
+
+
+def _apply(entry: Entry, writes: bool) -> Report:
+    def existing(setting: Setting) -> Path:
+        with located(setting.span), accessing(path := entry.path(setting)):
+            path.stat()
+        return path
+
+    model = entry.path(entry.model)
+    if glob.has_magic(entry.model.text) and not files_of(model):
+        raise InputError(f"no model matches {entry.model.text}")
+    sources = [_source(entry, patch) for patch in entry.patches]
+    params = {}
+    for name, value in entry.params.items():
+        with located(value.span):
+            refuse_unknown({name: value}, [each for source in sources for each in parse_patch(source)], "the patch")
+            params[name] = parse_parameter(name, value.text)
+    return apply(
+        model,
+        [*sources, _demand(entry)],
+        output=entry.path(entry.output) if entry.output else Place.BESIDE,
+        dry_run=not writes,
+        params=params,
+        feeds={name: existing(path) for name, path in entry.feeds.items()},
+        inputmeta=existing(entry.inputmeta) if entry.inputmeta else None,
+        outputs=entry.freeze,
+        signature=entry.signature,
+        tags=entry.tags,
+        load_ops=list(map(existing, entry.load_ops)),
+        timeout=entry.timeout,
+    ).report
+
+
+def _source(entry: Entry, patch: Setting) -> Source:
+    with located(patch.span):
+        return replace(read_patch(*locate(patch.text, entry.folder)), used_at=patch.span)
+
+
+def _demand(entry: Entry) -> Source:
+    """The target as a last patch, which stands at the target's line."""
+    target, name = entry.target, entry.model.span.source.name
+    text = target and "\n" * (target.span.line - 1) + f"expect target {json.dumps(target.text, ensure_ascii=False)}"
+    return Source(name, text or "", entry.folder)
+
+
+def _summary(report: Report) -> str:
+    statuses = Counter(verdict.status for verdict in report.outputs)
+    parts = [f"{counted(number, 'output')} {status}" for status, number in statuses.items()]
+    return ", ".join([f"{report.nodes[0]:,} -> {counted(report.nodes[1], 'node')}", *parts])
