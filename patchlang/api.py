@@ -64,19 +64,17 @@ def apply(
     Raises `PatchlangError` if anything is wrong, and then writes nothing.
     """
     with TensorFlow([Path(library) for library in load_ops], timeout) as tf:
-        sources = list(map(_source, [patch] if isinstance(patch, str | os.PathLike | Source) else patch))
-        sources += [] if text is None else [Source("<text>", text.removeprefix("\ufeff").replace("\r\n", "\n"))]
-        if not sources:
+        listed = [patch] if isinstance(patch, str | os.PathLike | Source) else list(patch)
+        listed += [] if text is None else [Source("<text>", text.removeprefix("\ufeff").replace("\r\n", "\n"))]
+        if not listed:
             raise InputError("there is no patch to apply")
-        patches = list(map(parse_patch, sources))
-        statements = [statement for each in patches for statement in each]
-        refuse_unknown(params, statements, "the patch")
+        sources, patches = read_patches(listed, params)
         progress("reading the model")
         with open_model(model, signature, tags) as file:
             path, freezing = destination(file, output), None
             if file.bundle and (frozen or (not isinstance(output, Place) and path and is_graph_path(path))):
                 freezing = Task(with_signature(file), tf, progress)
-                file = freezing.freeze(outputs or _stated_outputs(file, statements))
+                file = freezing.freeze(outputs or _stated_outputs(file, patches))
             elif outputs:
                 raise InputError("--outputs is for freezing", "in a patch, `outputs` names them")
             task = Task(file, tf, progress, freezing)
@@ -122,9 +120,18 @@ def freeze(
         return task.conclude(None if output is None else Path(output), verify)
 
 
-def _stated_outputs(file: GraphFile, statements: Sequence[tree.Statement]) -> list[str]:
+def read_patches(
+    patches: Sequence[PatchLike], params: Mapping[str, Any]
+) -> tuple[list[Source], list[list[tree.Statement]]]:
+    sources = list(map(_source, patches))
+    parsed = list(map(parse_patch, sources))
+    refuse_unknown(params, [statement for each in parsed for statement in each], "the patch")
+    return sources, parsed
+
+
+def _stated_outputs(file: GraphFile, patches: list[list[tree.Statement]]) -> list[str]:
     """Without a signature, the nodes in a patch's first `outputs` statement are those to freeze for."""
-    first = next((statement for statement in statements if isinstance(statement, tree.Outputs)), None)
+    first = next((statement for each in patches for statement in each if isinstance(statement, tree.Outputs)), None)
     if first is None or (file.bundle and file.bundle.signatures):
         return []
     names, stated = {record.proto.name for record in file.snapshot.records}, [i.value.span.text for i in first.items]

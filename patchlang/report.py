@@ -33,26 +33,29 @@ class Report:
         return "\n".join(map(printable, self._lines()))
 
     def _lines(self) -> Iterator[str]:
-        rows = [(step.span, _effect(step), step.notes) for step in self.steps]
-        rows += [(span, "not checked" if why else "holds", [why] if why else []) for span, why in self.expectations]
+        rows = [(step.span, effect(step), step.notes) for step in self.steps] + self._expected()
         sources = list(dict.fromkeys(span.source for span, _, _ in rows))
-        rows.sort(key=lambda row: (sources.index(row[0].source), row[0].start))
-        cells = [(f"{span.source.name}:{span.line}", shortened(span.text, 56), effect) for span, effect, _ in rows]
-        yield from _table(cells, [notes for _, _, notes in rows])
-        if self.outputs:
-            yield from [""] * bool(rows)
-            shown = (
-                sorted(self.outputs, key=lambda v: v.status == "unchanged")
-                if len(self.outputs) > _MOST_OUTPUTS
-                else self.outputs
-            )
-            shown, rest = shown[:_MOST_OUTPUTS], shown[_MOST_OUTPUTS:]
-            yield from _table([(v.name, v.type or "", _status(v)) for v in shown], [v.notes for v in shown])
-            for status in dict.fromkeys(verdict.status for verdict in rest):
-                yield f"and {sum(verdict.status == status for verdict in rest):,} more: {status}"
+        yield from _statements(sorted(rows, key=lambda row: (sources.index(row[0].source), row[0].start)))
+        yield from [""] * bool(rows and self.outputs)
+        yield from self._verdicts()
         yield from ["", *self.notes] if self.notes else [""] * bool(rows)
         size = f"{self.nodes[0]:,} -> {counted(self.nodes[1], 'node')}"
         yield f"wrote {self.written} ({size})" if self.written else f"nothing written ({size})"
+
+    def findings(self) -> list[str]:
+        """What the check has shown, without what the statements did."""
+        return [*self._verdicts(), *_statements(self._expected()), *self.notes]
+
+    def _expected(self) -> list[tuple[Span, str, list[str]]]:
+        return [(span, "not checked" if why else "holds", [why] if why else []) for span, why in self.expectations]
+
+    def _verdicts(self) -> Iterator[str]:
+        is_many = len(self.outputs) > _MOST_OUTPUTS
+        ranked = sorted(self.outputs, key=lambda verdict: is_many and verdict.status == "unchanged")
+        shown, rest = ranked[:_MOST_OUTPUTS], ranked[_MOST_OUTPUTS:]
+        yield from _table([(v.name, v.type or "", _status(v)) for v in shown], [v.notes for v in shown])
+        for status in dict.fromkeys(verdict.status for verdict in rest):
+            yield f"and {sum(verdict.status == status for verdict in rest):,} more: {status}"
 
     def to_json(self) -> dict[str, Any]:
         def place(span: Span) -> dict[str, Any]:
@@ -89,7 +92,7 @@ class Result:
         return iter((self.graph, self.report))
 
 
-def _effect(step: Step) -> str:
+def effect(step: Step) -> str:
     if step.span.text.startswith(("expect", "note")):
         return "holds" * step.span.text.startswith("expect")
     parts = [] if step.matches is None or (step.matches == 1 and step.edited) else [counted(step.matches, "match")]
@@ -97,6 +100,11 @@ def _effect(step: Step) -> str:
     if not step.added and not step.removed:
         parts.append("edited" if step.edited else "no change")
     return ", ".join(parts)
+
+
+def _statements(rows: list[tuple[Span, str, list[str]]]) -> Iterator[str]:
+    cells = [(f"{span.source.name}:{span.line}", shortened(span.text, 56), result) for span, result, _ in rows]
+    return _table(cells, [notes for _, _, notes in rows])
 
 
 def _status(verdict: Verdict) -> str:

@@ -12,13 +12,11 @@ from typing import NoReturn
 
 from .. import __version__
 from ..diagnostics import InputError, PatchlangError
-from . import apply, build, check, convert, diff, find, freeze, inspect, run
+from . import apply, build, check, convert, diff, find, freeze, inspect, run, view
 from .terminal import print_json
 
-_COMMANDS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (apply, build, check, freeze, convert, inspect, find, run, diff)
-}
+_MODULES = (apply, build, check, freeze, convert, inspect, find, run, diff, view)
+_COMMANDS = {module.__name__.rpartition(".")[2]: module for module in _MODULES}
 
 
 class _Parser(ArgumentParser):

@@ -34,6 +34,8 @@ def run(arguments: Namespace) -> int:
     from ..tools.build.config import read_config
 
     path = arguments.config / _CONFIG if arguments.config.is_dir() else arguments.config
+    for file in (arguments.junit, arguments.markdown):
+        options.spare_inputs(file, path)
     try:
         entries = read_config(path)[arguments.shard]
     except PatchlangError as error:

@@ -30,6 +30,7 @@ def run(arguments: Namespace) -> int:
     from ..tools.spelling import comment
 
     output: Path | None = arguments.output
+    options.spare_inputs(output, arguments.model, arguments.new)
     npz = f"{output.stem}{'.weights' * (output.suffix == '.npz')}.npz" if output else "weights.npz"
     with terminal.progress() as progress, TensorFlow(arguments.load_op, arguments.timeout) as tf:
         with options.model(arguments) as first:

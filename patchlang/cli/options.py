@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..diagnostics import InputError, Source
 from ..runtime.process import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
@@ -19,6 +21,15 @@ def add_model(parser: ArgumentParser, name: str = "MODEL") -> None:
     parser.add_argument("model", metavar=name, type=Path, help="a GraphDef, SavedModel, checkpoint or Keras file")
     parser.add_argument("--signature", metavar="KEY", help="the one signature of a SavedModel to work on")
     parser.add_argument("--tags", metavar="A,B", type=_words, help="which graph of a SavedModel (default: serve)")
+
+
+def add_patches(parser: ArgumentParser) -> None:
+    parser.add_argument("patches", metavar="PATCH", nargs="*", help="a .gpatch file or std/NAME; several run in order")
+    meaning = "a patch given inline, run after the files"
+    parser.add_argument("-e", dest="inline", metavar="STATEMENTS", action="append", default=[], help=meaning)
+    parser.add_argument(
+        "-D", dest="params", metavar="NAME=VALUE", type=assignment, action="append", default=[], help="set a `param`"
+    )
 
 
 def add_outputs(parser: ArgumentParser) -> None:
@@ -54,6 +65,22 @@ def model(arguments: Namespace, graphless: bool = False) -> Iterator[GraphFile]:
 
     with open_model(arguments.model, arguments.signature, arguments.tags, graphless=graphless) as file:
         yield file
+
+
+def patches(arguments: Namespace) -> list[str | Source]:
+    return [*arguments.patches, *([Source("-e", "\n".join(arguments.inline))] if arguments.inline else [])]
+
+
+def params(arguments: Namespace) -> dict[str, Any]:
+    from ..syntax.parser import parse_parameter
+
+    return {name.removeprefix("$"): parse_parameter(name, value) for name, value in arguments.params}
+
+
+def spare_inputs(output: Path | None, *inputs: Path | str) -> None:
+    """For a result of another kind than what it is made from."""
+    if output and os.path.realpath(output) in map(os.path.realpath, inputs):
+        raise InputError(f"{output} is read by this command, and would be lost", "write to another file")
 
 
 def feeds(arguments: Namespace) -> dict[str, Path]:

@@ -29,6 +29,7 @@ class Step:
     """What one statement did, with all the statements inside it."""
 
     span: Span
+    snapshot: Snapshot = field(repr=False)  # the graph after it
     matches: int | None = None
     added: int = 0
     removed: int = 0

@@ -48,13 +48,13 @@ def run_patch(
     model, scope = job.model, new_scope(job, arguments)
     for statement in statements:
         progress(shortened(statement.span.text))
-        job.steps.append(step := Step(statement.span))
+        job.steps.append(step := Step(statement.span, model.latest))
         tally, logged = model.tally.copy(), len(model.log)
         try:
             _run(statement, scope)
         except RecursionError:
             raise InputError("this nests too deeply", span=statement.span) from None
-        model.snapshot()  # for blame
+        step.snapshot = model.snapshot()
         step.added, step.removed = (model.tally[event] - tally[event] for event in ("added", "removed"))
         step.edited = len(model.log) > logged
         is_idle_if = isinstance(statement, tree.If) and not step.edited and not step.notes

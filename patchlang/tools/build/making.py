@@ -10,14 +10,13 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from ...api import apply
+from ...api import apply, read_patches
 from ...diagnostics import InputError, PatchlangError, Source, accessing, counted, located, watching_reads
-from ...engine.run import refuse_unknown
 from ...formats.models import Place
 from ...report import Report
 from ...resources import PATCHES
 from ...syntax.library import locate
-from ...syntax.parser import parse_parameter, parse_patch, read_patch
+from ...syntax.parser import parse_parameter, read_patch
 from .cache import digest, files_of
 from .config import Entry, Setting
 from .outcome import Outcome
@@ -64,7 +63,7 @@ def _apply(entry: Entry, writes: bool) -> Report:
     params = {}
     for name, value in entry.params.items():
         with located(value.span):
-            refuse_unknown({name: value}, [each for source in sources for each in parse_patch(source)], "the patch")
+            read_patches(sources, {name: value})
             params[name] = parse_parameter(name, value.text)
     return apply(
         model,
