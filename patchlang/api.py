@@ -76,7 +76,10 @@ def apply(
                 freezing = Task(with_signature(file), tf, progress)
                 file = freezing.freeze(outputs or _stated_outputs(file, patches))
             elif outputs:
-                raise InputError("--outputs is for freezing", "in a patch, `outputs` names them")
+                raise InputError(
+                    f"{file.name} is not being frozen, so there are no outputs to freeze for",
+                    "in a patch, `outputs` names them",
+                )
             task = Task(file, tf, progress, freezing)
             task.take(feeds, None if inputmeta is None else Path(inputmeta))
             task.patch(patches, {name: _listed(value) for name, value in params.items()})

@@ -90,10 +90,12 @@ def refusal(graph, text, exit_code, **options):
 
 
 @contextmanager
-def session(graph):
+def session(graph, optimised=True):
     with tf.Graph().as_default() as imported:
         tf.import_graph_def(copy.deepcopy(graph), name="")  # import writes defaults into its argument
-    with v1.Session(graph=imported, config=v1.ConfigProto(allow_soft_placement=True)) as opened:
+    plain = {"rewrite_options": {"disable_meta_optimizer": True}, "optimizer_options": {"opt_level": "L0"}}
+    config = v1.ConfigProto(allow_soft_placement=True, graph_options=None if optimised else plain)
+    with v1.Session(graph=imported, config=config) as opened:
         yield opened
 
 

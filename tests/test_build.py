@@ -175,6 +175,13 @@ def test_failures_stop_nothing_else_and_stay_text(repo, cli):
         ("models:\n  - model: models/*.pb\n    output: x.pb", "x.pb would be written twice", 3),
         ("models:\n  - model: models/a.pb\n    output: models/a.pb", "is a model of this build", 3),
         ("models:\n  - {model: models/a.pb, output: x.pb}\n  - {model: x.pb}", "is a model of this build", 2),
+        ("models:\n  - model: *.pb", "needs quotes", 2),
+        ("models:\n  - model: a.pb\n    outputs: [probs]", "the files to make", 3),
+        ("models:\n  - model: a.pb\n    output: dist/", "dist/{name}.pb", 3),
+        ("models:\n  - {model: s, output: s/saved_model.pb}", "is a model of this build", 2),
+        ("models:\n  - {model: c.meta, output: c}", "is a model of this build", 2),
+        ("models:\n  - {model: s, output: t}\n  - {model: s, output: t/f.pb}", "written twice", 3),
+        ("models:\n  - {model: models/a.pb, patches: scale, output: scale.gpatch}", "an output of this build", 2),
         ("models:\n  - model: a.pb\n    timeout: 0", "above 0", 3),
         ("models:\n  - model:\n", "expected a name or a path", 2),
         ("version: 2\nmodels: []", "version 1", 1),
@@ -183,8 +190,25 @@ def test_failures_stop_nothing_else_and_stay_text(repo, cli):
 )
 def test_mistakes_in_the_file(repo, cli, text, message, line):
     write({"patchlang.yaml": text})
-    code, _, err = cli("build")
+    code, _, err = cli("build", "--junit", "junit.xml")
     assert code == 2 and message in err and f"patchlang.yaml:{line}:" in err
+    assert ElementTree.parse("junit.xml").find(".//testcase[failure]").get("line") == str(line)
+
+
+def test_a_glob_takes_each_model_once():
+    names = "a.pb README.md s/saved_model.pb s/fingerprint.pb s/variables/variables.index c/checkpoint c/m-1.meta"
+    for name in [*names.split(), "c/m-1.index", "c/m-1.data-00000-of-00001", "s.patched/saved_model.pb"]:
+        Path("models", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("models", name).touch()
+    for glob, expected in {"**": "a.pb c/m-1 s", "*": "a.pb c s", "**/*.pb": "a.pb s"}.items():
+        write({"patchlang.yaml": f"models:\n  model: models/{glob}"})
+        found = [entry.model.text.removeprefix("models/") for entry in read_config(Path("patchlang.yaml"))]
+        assert found == expected.split()
+
+
+def test_a_report_replaces_no_input(repo, cli):
+    for name in ("models/a.pb", "scale.gpatch", "patchlang.yaml"):
+        assert "would be lost" in cli("build", "--markdown", name)[2]
 
 
 def test_memory_limits_the_lanes_and_a_dead_one_is_replaced(repo):

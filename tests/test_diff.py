@@ -69,3 +69,29 @@ def test_two_exports_differ_in_their_weights(cli):
     assert cli("diff", "old", "new", "-o", "fix.gpatch")[0] == 1
     assert cli("apply", "old", "fix.gpatch", "-o", "out.pb")[0] == 0
     assert_close(run(read("out.pb"), "output_0", image=images), model(images))
+
+
+def test_every_signature_counts(cli):
+    for name, factor in (("old", 2.0), ("new", 5.0)):
+        spec = [tf.TensorSpec([None, 4])]
+        ends = {
+            "serving_default": tf.function(lambda x: -x, spec),
+            "embed": tf.function(lambda x, k=factor: x * k, spec),
+        }
+        tf.saved_model.save(tf.Module(), name, ends)
+    code, out, _ = cli("diff", "old", "new")
+    assert code == 1 and "--signature embed" in out and "set value = 5.0" in out
+
+
+def test_weights_of_the_users_own_are_not_replaced(net, cli):
+    new = patched(net, "set value = value(_) * 2 on dense/kernel")
+    assert diffed(cli, net, new) == diffed(cli, net, new)
+    Path("fix.gpatch").unlink()
+    assert "is there already" in cli("diff", "old.pb", "new.pb", "-o", "fix.gpatch")[2]
+
+
+def test_functions_are_matched_although_each_export_numbers_them_anew(cli):
+    old, new = (ending(lambda f=f: looping(lambda x: tf.tanh(x, "act") * f)) for f in (2, 3))
+    statements, result = diffed(cli, old, new)
+    assert [text.split()[:2] for text in statements] == [["rename", "function"]] * 2 + [["set", "value"]]
+    assert_close(run(result, "y", x=noise(2, 4)), run(new, "y", x=noise(2, 4)))

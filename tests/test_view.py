@@ -57,7 +57,7 @@ def test_a_patch(net, view):
 def test_scopes_search_and_details(net, view):
     page = view(save(net))
     page.locator(".fold", has_text="conv2/").click()
-    page.locator(".box:not(.outside)", has_text="Conv2D").click()
+    page.locator(".box:not(.outside, .fold)", has_text="Conv2D").click()
     for fact in ("float32[-1, 8, 8, 8]", "strides [1, 2, 2, 1]", "conv2/BiasAdd"):
         expect(page.locator("#details")).to_contain_text(fact)
     page.fill("#search", "dense matmul")

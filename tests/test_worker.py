@@ -1,5 +1,7 @@
 """Models are untrusted, and TensorFlow may hang or abort."""
 
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +31,35 @@ def test_a_model_touches_no_file(wrap, cli, tmp_path):
     for command in (["apply", "-e", patch], ["run"], ["inspect", "--nodes"], ["find", "*"]):
         assert cli(command[0], "model.pb", *command[1:])[0] == 0
     assert not list(folder.iterdir())
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_no_command_makes_a_system_call_for_a_model(tmp_path):
+    outside = tmp_path / "outside"
+
+    def reaching(x):
+        read = tf.strings.length(tf.io.read_file(f"{outside}/secret")) + tf.size(tf.io.matching_files(f"{outside}/*"))
+        sent = tf.raw_ops.DebugIdentity(input=tf.constant([4]), debug_urls=[f"grpc://unix:{outside}/socket"])
+        saved = tf.raw_ops.SaveV2(prefix=f"{outside}/saved", tensor_names=["x"], shape_and_slices=[""], tensors=[x])
+        called = tf.ensure_shape(tf.numpy_function(lambda: Path(outside).mkdir(), [], tf.float32), [])
+        with tf.control_dependencies([saved]):
+            return tf.reshape(meddling(x, outside), [-1, sent[0]]) + tf.cast(read, tf.float32) + called
+
+    save(build(lambda: tf.identity(reaching(placeholder()), name="y")))
+    save(build(lambda: tf.identity(tf.function(reaching)(placeholder()), name="y")), "inner.pb")
+    module = tf.Module()
+    module.f = tf.function(reaching, [tf.TensorSpec([None, 4])])
+    tf.saved_model.save(module, "saved", module.f)
+    Path("patchlang.yaml").write_text("models: {model: [model.pb, inner.pb, saved], patches: std/deploy}")
+    each = ["apply M std/deploy", "run M", "inspect M --nodes --variables", "find M '*'", "view M std/deploy"]
+    each += ["check M --target tflite --fix f", "convert M t.pbtxt", "diff M model.pb", "freeze M -o f.pb"]
+    commands = ["build", *(line.replace("M", name) for line in each for name in ("model.pb", "inner.pb", "saved"))]
+    script = "import shlex, sys; from patchlang.cli import execute; [execute(shlex.split(c)) for c in sys.argv[1:]]"
+    tracer = ["strace", "-f", "--seccomp-bpf", "-s", "999", "-e", "trace=%file,connect,bind,sendto", "-o", "trace"]
+    done = subprocess.run([*tracer, sys.executable, "-c", script, *commands], capture_output=True, text=True)
+    assert done.returncode == 0 and "did not run" in done.stdout
+    trace = Path("trace").read_text()
+    assert "libtensorflow_cc" in trace and not re.findall(rf".*(?:{outside}|connect\(|bind\(|sendto\().*", trace)
 
 
 def test_value_reads_no_file(net):

@@ -8,9 +8,13 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..diagnostics import PatchlangError, printable
 from . import options, terminal
+
+if TYPE_CHECKING:
+    from ..tools.build.outcome import Outcome
 
 _CONFIG = "patchlang.yaml"
 
@@ -29,19 +33,20 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from ..formats.writing import write_file
     from ..tools.build import build, cache, reports
     from ..tools.build.config import read_config
+    from ..tools.build.outcome import Outcome
 
     path = arguments.config / _CONFIG if arguments.config.is_dir() else arguments.config
-    for file in (arguments.junit, arguments.markdown):
-        options.spare_inputs(file, path)
+    _spare(arguments, path)
     try:
         entries = read_config(path)[arguments.shard]
     except PatchlangError as error:
         if arguments.github:
             print(reports.annotation(error.to_json(), "patchlang"), file=sys.stderr)
+        _report(arguments, [Outcome(str(path), str(path), "failed", error.message, str(error), error=error.to_json())])
         raise
+    _spare(arguments, *(entry.path(each) for entry in entries for each in (entry.model, *entry.patches)))
     outcomes, width = [], max((len(entry.name) for entry in entries), default=0)
     for outcome in build(entries, writes=not arguments.check, force=arguments.force, jobs=arguments.jobs):
         outcomes.append(outcome)
@@ -58,10 +63,24 @@ def run(arguments: Namespace) -> int:
         terminal.print_json({"ok": not code, "tools": cache.tools(), "entries": described})
     else:
         print(reports.tally(outcomes), flush=True)
+    for entry, outcome in zip(entries, outcomes, strict=True):
+        _spare(arguments, *(entry.folder / name for name in outcome.read | outcome.written))
+    _report(arguments, outcomes)
+    return code
+
+
+def _spare(arguments: Namespace, *paths: Path) -> None:
+    for file in (arguments.junit, arguments.markdown):
+        options.spare_inputs(file, *paths)
+
+
+def _report(arguments: Namespace, outcomes: list[Outcome]) -> None:
+    from ..formats.writing import write_file
+    from ..tools.build import reports
+
     for file, report in ((arguments.junit, reports.junit), (arguments.markdown, reports.markdown)):
         if file:
             write_file(file, [report(outcomes)])
-    return code
 
 
 def _shard(text: str) -> slice:

@@ -6,9 +6,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..diagnostics import counted
+from ..diagnostics import InputError, accessing, counted
 from ..runtime import process
 from . import options, terminal
+
+_OPENING = "Turns"
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,20 +27,22 @@ def run(arguments: Namespace) -> int:
     from ..formats.models import open_model
     from ..formats.writing import write_files
     from ..runtime.client import TensorFlow
-    from ..task import frozen
-    from ..tools.diff import diff
+    from ..tools.diff.models import diff_models
     from ..tools.spelling import comment
 
     output: Path | None = arguments.output
     options.spare_inputs(output, arguments.model, arguments.new)
     npz = f"{output.stem}{'.weights' * (output.suffix == '.npz')}.npz" if output else "weights.npz"
-    with terminal.progress() as progress, TensorFlow(arguments.load_op, arguments.timeout) as tf:
-        with options.model(arguments) as first:
-            old = frozen(first, tf, progress)
-        with open_model(arguments.new, arguments.signature, arguments.tags) as second:
-            new = frozen(second, tf, progress)
-        found = diff(old.snapshot, new.snapshot, tf, npz, progress)
-    purpose = f"Turns {old.name} into {new.name}." + " Apply it with -o FILE.pb, which freezes." * bool(first.bundle)
+    with (
+        terminal.progress() as progress,
+        TensorFlow(arguments.load_op, arguments.timeout) as tf,
+        options.model(arguments) as old,
+        open_model(arguments.new, arguments.signature, arguments.tags) as new,
+    ):
+        found = diff_models(old, new, tf, npz, progress)
+    if output and found.weights and (output.parent / npz).exists() and not _is_own(output):
+        raise InputError(f"the weights would go in {output.parent / npz}, which is there already", "pick another name")
+    purpose = f"{_OPENING} {old.name} into {new.name}." + " Apply it with -o FILE.pb, which freezes." * bool(old.bundle)
     text = "\n".join([*comment(purpose), *found.statements, ""])
     files = ({npz: [found.weights]} if found.weights else {}) | {output.name: [text.encode()]} if output else {}
     if output:
@@ -52,3 +56,10 @@ def run(arguments: Namespace) -> int:
         terminal.print_lines("\n".join(found.statements).split("\n"))
         sys.stderr.write(f"-o FILE also writes {npz}\n" * bool(found.weights))
     return int(bool(found.statements))
+
+
+def _is_own(patch: Path) -> bool:
+    """Whether an earlier `diff` wrote this patch, and so the weights beside it."""
+    with accessing(patch):
+        text = patch.read_bytes() if patch.is_file() else b""
+    return text.startswith(f"# {_OPENING} ".encode())

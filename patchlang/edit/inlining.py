@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 
 from ..diagnostics import MisfitError, counted
-from ..graph import ancestry, calls, liveness, ops
+from ..graph import ancestry, calls, liveness, ops, walk
 from ..graph.function import Function
+from ..graph.graph import Graph
 from ..graph.node import Node, Tensor
 from . import drafts
 from .editor import Editor
@@ -18,17 +19,27 @@ MAX_NODES = 1_000_000  # that a pass may grow a graph to
 
 def inline_all(editor: Editor) -> None:
     model = editor.model
+    sizes: dict[Graph, int] = {}
+    for graph in walk.postorder(model.graphs(), lambda graph: _calls(graph).values()):
+        sizes[graph] = len(graph.names) + sum(sizes[function] for function in _calls(graph).values())
+        if sizes[graph] > max(MAX_NODES, len(graph.names)):
+            raise MisfitError(f"inlining would make more than {MAX_NODES:,} nodes")
     for _round in editor.rounds():
         # Outermost first, so that no body is edited only to be dropped.
         for graph in model.graphs():
-            callers = [node for node in model.callers(graph) if calls.is_call(node) and model.callees(node)]
-            callers = [node for node in callers if not calls.is_recursive(model.callees(node)[0])]
-            for node in callers:
-                inline(editor, node, model.callees(node)[0], node.inputs)
-                if len(graph.names) > MAX_NODES:
-                    raise MisfitError(f"inlining would make more than {MAX_NODES:,} nodes")
+            callers = _calls(graph)
+            for node, function in callers.items():
+                inline(editor, node, function, node.inputs)
             if callers:
                 break
+
+
+def _calls(graph: Graph) -> dict[Node, Function]:
+    model = graph.model
+    found = {
+        node: model.callees(node)[0] for node in model.callers(graph) if calls.is_call(node) and model.callees(node)
+    }
+    return {node: function for node, function in found.items() if not calls.is_recursive(function)}
 
 
 def short_name(name: str) -> str:

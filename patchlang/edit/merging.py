@@ -99,7 +99,6 @@ def _prefix_attrs(proto: NodeDef, prefix: str) -> None:
 
 def _free_function_names(model: Model, header: GraphDef) -> tuple[GraphDef, dict[str, str]]:
     """The other graph's functions, renamed where the model has one of the same name."""
-    header = copied(header)
     names = [function.signature.name for function in header.library.function]
     taken = {*model.library, *names}
     renamed = {}
@@ -107,6 +106,25 @@ def _free_function_names(model: Model, header: GraphDef) -> tuple[GraphDef, dict
         if name in model.library:
             renamed[name] = next(new for number in count(1) if (new := f"{name}_{number}") not in taken)
             taken.add(renamed[name])
+    return _with_names(header, renamed), renamed
+
+
+def rename_function(model: Model, old: str, new: str) -> None:
+    model.snapshot()
+    callers, header = model.callers(model.main), _with_names(model.header, {old: new})
+    model.remove_functions(set(model.library))
+    model.put_header(header, with_versions=False)
+    for node in callers:
+        proto, was_edited = copied(node.proto), node.edited
+        _rename_calls(proto, {old: new})
+        model.main.set_op(node, proto.op)
+        for key, attr in proto.attr.items():
+            model.main.set_attr(node, key, attr)
+        node.edited = was_edited  # it computes what it did
+
+
+def _with_names(header: GraphDef, renamed: dict[str, str]) -> GraphDef:
+    header = copied(header)
     for function in header.library.function:
         function.signature.name = renamed.get(function.signature.name, function.signature.name)
         for proto in function.node_def:
@@ -114,7 +132,7 @@ def _free_function_names(model: Model, header: GraphDef) -> tuple[GraphDef, dict
     for gradient in header.library.gradient:
         gradient.function_name = renamed.get(gradient.function_name, gradient.function_name)
         gradient.gradient_func = renamed.get(gradient.gradient_func, gradient.gradient_func)
-    return header, renamed
+    return header
 
 
 def _rename_calls(proto: NodeDef, renamed: dict[str, str]) -> None:

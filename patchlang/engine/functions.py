@@ -5,7 +5,10 @@ from __future__ import annotations
 import inspect
 import math
 import re
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -31,6 +34,24 @@ from .scope import Scope
 # Their first argument is a tensor, so a word such as `double` names a node there.
 ON_TENSORS = {"value", "shape", "rank", "dtype", "size", "name", "op", "attrs"}
 ON_TENSORS |= {"is_const", "is_abridged", "is_output", "readers", "depends_on", "has_effect"}
+
+_REGEX_SECONDS = 1
+
+
+@contextmanager
+def _stopped(message: str) -> Iterator[None]:
+    """Only a signal stops `re`, and only the main thread gets signals."""
+
+    def stop(*_: object) -> None:
+        raise InputError(message)
+
+    with ExitStack() as stack:
+        if hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGVTALRM, signal.signal(signal.SIGVTALRM, stop))
+            stack.callback(
+                signal.setitimer, signal.ITIMER_VIRTUAL, *signal.setitimer(signal.ITIMER_VIRTUAL, _REGEX_SECONDS)
+            )
+        yield
 
 
 class Functions:
@@ -84,8 +105,8 @@ class Functions:
 
     def depends_on(self, tensor: Any, op: Any) -> bool:
         node = self._current(self._tensor(tensor)).node
-        globs = [names.glob(choice) for choice in text(op, "the op").split("|")]
-        return any(glob.fullmatch(found) for found in Ancestry.on(self._job.model).of(node) for glob in globs)
+        globs = text(op, "the op").split("|")
+        return any(names.fits(glob, found) for found in Ancestry.on(self._job.model).of(node) for glob in globs)
 
     def has_effect(self, node: Any) -> bool:
         return Effects.on(self._job.model).of(self._current(self._tensor(node)).node)
@@ -103,7 +124,8 @@ class Functions:
 
     def matches(self, string: Any, regex: Any) -> bool:
         try:
-            return re.search(text(regex, "the regex"), text(string, "what is searched")) is not None
+            with _stopped(f"this regular expression takes over {_REGEX_SECONDS} s on one text"):
+                return re.search(text(regex, "the regex"), text(string, "what is searched")) is not None
         except (re.error, OverflowError) as error:
             raise InputError(f"this is no regular expression: {error}") from None
 

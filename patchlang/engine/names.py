@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -46,17 +46,36 @@ def with_stars(name: str, stars: Sequence[str]) -> str:
 
 
 @lru_cache(maxsize=1024)
-def glob(text: str) -> re.Pattern[str]:
-    return re.compile("(.*)".join(map(re.escape, re.split(r"\*+", text))), re.DOTALL)
+def _glob(text: str) -> Callable[[str], tuple[str, ...] | None]:
+    """Gives what each `*` matches in a name, the first as much as it can. A regex could take for ever to fail."""
+    if "*" not in text:
+        return lambda name: () if name == text else None
+    head, *middle, tail = re.split(r"\*+", text)
+
+    def stars(name: str) -> tuple[str, ...] | None:
+        if not (name.startswith(head) and name.endswith(tail, len(head))):
+            return None
+        rest, found = name[len(head) : len(name) - len(tail)], []
+        for piece in reversed(middle):
+            rest, is_there, star = rest.rpartition(piece)
+            if not is_there:
+                return None
+            found.append(star)
+        return rest, *reversed(found)
+
+    return stars
+
+
+def fits(text: str, name: str) -> bool:
+    return _glob(text)(name) is not None
 
 
 def stars_of(text: str, node: Node) -> tuple[str, ...] | None:
     """What each `*` matches in the node's name. None if the node does not have this name."""
     function, is_qualified, name = text.rpartition("::")
-    if is_qualified and not (node.graph.name and glob(function).fullmatch(node.graph.name)):
+    if is_qualified and not (node.graph.name and fits(function, node.graph.name)):
         return None
-    match = glob(name).fullmatch(node.name)
-    return match.groups() if match else None
+    return _glob(name)(node.name)
 
 
 def find(text: str, scope: Scope, nearest: Graph | None = None) -> list[Node]:
@@ -66,10 +85,9 @@ def find(text: str, scope: Scope, nearest: Graph | None = None) -> list[Node]:
     for graph in (nearest or model.main, model.main) if not is_qualified else ():
         if node := graph.names.get(name):
             return [node]
-    graphs = [g for g in model.graphs() if not is_qualified or (g.name and glob(function).fullmatch(g.name))]
+    graphs = [g for g in model.graphs() if not is_qualified or (g.name and fits(function, g.name))]
     if "*" in name:
-        matches = glob(name).fullmatch
-        return [node for graph in graphs for node in graph.nodes() if matches(node.name)]
+        return [node for graph in graphs for node in graph.nodes() if fits(name, node.name)]
     return [graph.names[name] for graph in graphs if name in graph.names]
 
 
@@ -101,13 +119,13 @@ def hints(name: str, scope: Scope, written: str = "") -> list[str]:
     graphs = model.graphs()
     found = []
     if (
-        any(glob(name).fullmatch(op) for graph in graphs for op, nodes in graph.by_op.items() if nodes)
+        any(fits(name, op) for graph in graphs for op, nodes in graph.by_op.items() if nodes)
         or name in model.registered
     ):
         found.append(f"to mean the op and not a name, write {name}()")
     if any(record.proto.name == name for record in scope.job.original.records):
         return [*found, "an earlier statement removed or renamed it"]
-    if "::" in name and not any(g.name and glob(name.rpartition("::")[0]).fullmatch(g.name) for g in graphs):
+    if "::" in name and not any(g.name and fits(name.rpartition("::")[0], g.name) for g in graphs):
         return [f"the graph calls {listing([graph.name for graph in graphs[1:]]) or 'no function'}"]
     nodes = [node for graph in graphs for node in graph.names.values() if node.live and node.op != ops.ARGUMENT]
     known = [str(node) if "::" in name else node.name for node in nodes]

@@ -64,4 +64,4 @@ def _converted(job: Job, profile: Profile) -> dict[Node, None]:
 
 
 def _is_among(op: str, words: frozenset[str]) -> bool:
-    return op in words or any(names.glob(word).fullmatch(op) for word in words if "*" in word)
+    return op in words or any(names.fits(word, op) for word in words if "*" in word)

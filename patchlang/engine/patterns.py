@@ -72,7 +72,7 @@ def ops_of(pattern: tree.OpPattern, scope: Scope) -> frozenset[str]:
     found: set[str] = set()
     for word, name in zip(words, pattern.ops, strict=True):
         if "*" in word:
-            found.update(filter(names.glob(word).fullmatch, [*model.registered, *present]))
+            found.update(op for op in (*model.registered, *present) if names.fits(word, op))
             continue
         # An op that only other graphs have is no mistake, but a misspelt one would make `expect no` pass.
         if word not in model.registered and word not in present and word not in model.externs:

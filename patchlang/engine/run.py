@@ -177,6 +177,7 @@ _HANDLERS: dict[type[tree.Statement], Callable[[Any, Scope], None]] = {
     tree.Bypass: rewriting.bypass,
     tree.Remove: rewriting.remove,
     tree.RemoveFunction: rewriting.remove_function,
+    tree.RenameFunction: rewriting.rename_function,
     tree.Keep: rewriting.keep,
     tree.Rename: rewriting.rename,
     tree.Collapse: collapsing.collapse,

@@ -23,10 +23,12 @@ from . import checkpoint, saved_model, sniff
 from .binary import BinaryGraph
 from .bundle import Bundle
 from .files import GraphFile, OtherKindError, decode_graph, is_text_path, read_bytes
+from .scratch import scratch
 
 ModelLike: TypeAlias = "str | os.PathLike[str] | GraphDef | GraphFile"
 
 _KERAS_TIMEOUT = 1800  # seconds
+_OTHER_FORMATS = (".tflite", ".onnx", ".keras", ".h5")
 
 
 class Place(Enum):
@@ -74,6 +76,10 @@ def destination(file: GraphFile, output: str | os.PathLike[str] | Place | None) 
     model, bundle = Path(file.name), file.bundle
     if not isinstance(output, Place):
         path = None if output is None else Path(output)
+        if path and path.suffix in _OTHER_FORMATS and (bundle or path.suffix != model.suffix):
+            raise InputError(
+                f"patchlang does not write {path.suffix} files", "write a .pb file or a folder, and convert that"
+            )
         return (
             path.parent if path and bundle and bundle.is_saved_model and path.name in saved_model.GRAPH_FILES else path
         )
@@ -95,6 +101,8 @@ def is_graph_path(path: Path) -> bool:
 def _read(path: Path, tags: Collection[str] | None, cleanup: ExitStack) -> GraphFile:
     if path.is_dir():
         return _read(_inside(path), tags, cleanup)
+    if path.name in ("fingerprint.pb", saved_model.KERAS_FILE):
+        raise InputError(f"{path} holds no graph, but is a part of a SavedModel", "name its folder")
     prefix = checkpoint.prefix_of(path)
     if path.suffix != ".meta" and (prefix != path or not path.exists()):
         if checkpoint.meta_file(prefix).is_file():
@@ -154,7 +162,7 @@ def _weights_alone(prefix: Path) -> GraphFile:
 
 
 def _exported(path: Path, kind: str, cleanup: ExitStack) -> Path:
-    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="patchlang-")))
+    folder = cleanup.enter_context(scratch(Path(tempfile.gettempdir())))
     link = folder / ("model.h5" if kind == sniff.HDF5 else "model.keras")  # Keras goes by the extension
     link.symlink_to(path.absolute())
     # Isolated from the script's folder, where `text` and the like would shadow other modules.

@@ -19,6 +19,7 @@ KERAS_FILE = "keras_metadata.pb"  # with it, Keras 2 rebuilds the layers from th
 
 _CARRIED = ("variables", "assets", "assets.extra", "debug")
 _STALE = ("fingerprint.pb", KERAS_FILE)
+PARTS = (*GRAPH_FILES, *_CARRIED, *_STALE)
 _META_GRAPHS = 2  # the field
 
 
@@ -50,6 +51,10 @@ def write(folder: Path, bundle: Bundle, meta: Any, graph: list[Chunk], is_edited
         return
     _refuse_foreign(folder)
     files: dict[str, Content] = {GRAPH_FILES[bundle.is_text]: content}
+    with accessing(folder, "write"):  # such as warm-up requests, which are added after an export
+        files |= {
+            path.relative_to(folder).as_posix(): path for path in folder.glob("assets.extra/**/*") if path.is_file()
+        }
     with accessing(source):
         for path in _files(bundle, [source / name for name in (*_CARRIED, *[KERAS_FILE] * (not is_edited))]):
             files[path.relative_to(source).as_posix()] = path
@@ -69,7 +74,5 @@ def _refuse_foreign(folder: Path) -> None:
     with accessing(folder, "write"):
         names = sorted(path.name for path in folder.iterdir()) if folder.exists() else []
     is_model = bool(set(names) & set(GRAPH_FILES))
-    if foreign := [
-        name for name in names if not is_model or name not in (*GRAPH_FILES, *_CARRIED, *_STALE, ".DS_Store")
-    ]:
+    if foreign := [name for name in names if not is_model or name not in (*PARTS, ".DS_Store")]:
         raise InputError(f"cannot write a SavedModel to {folder}: {listing(foreign, most=3)} in it would be lost")

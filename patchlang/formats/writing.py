@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 from ..diagnostics import accessing
+from .scratch import scratch
 from .wire import Chunk
 
 Content: TypeAlias = Iterable[Chunk] | Path  # or a file to copy
+
+_HERE, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE
 
 
 def write_file(path: Path, content: Iterable[Chunk]) -> None:
@@ -42,27 +47,34 @@ def write_files(folder: Path, files: Mapping[str, Content]) -> None:
 def write_folder(folder: Path, files: Mapping[str, Content]) -> None:
     """An older folder is replaced, with all that is in it."""
     target = folder.resolve()
-    with accessing(folder, "write"), _draft(target) as draft, _draft(target) as old:
+    with accessing(folder, "write"), _draft(target) as draft:
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             _fill(draft / name, content, is_synced=target.exists())
         try:
-            if target.exists():
-                target.rename(old)
             draft.rename(target)
-        finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
+        except OSError:
+            _exchange(draft, target)
+
+
+def _exchange(draft: Path, target: Path) -> None:
+    """In one step where the system can, so that there is no moment without a folder."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    if rename and not rename(_HERE, bytes(draft), _HERE, bytes(target), _EXCHANGE):
+        return
+    old = target.rename(draft.with_name("old"))
+    try:
+        draft.rename(target)
+    finally:
+        if not target.exists():
+            old.rename(target)
 
 
 @contextmanager
 def _draft(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
-    try:
-        yield draft
-    finally:
-        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+    with scratch(target.parent) as folder:
+        yield folder / "new"
 
 
 def _fill(draft: Path, content: Content, is_synced: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ import yaml
 from ..diagnostics import InputError, Source, Span, did_you_mean, listing
 
 _MERGE = "tag:yaml.org,2002:merge"
+_QUOTES = "a value with * or { in it needs quotes"
 _MOST_VALUES = 100_000  # aliases can make a short file stand for any number
 
 
@@ -25,7 +27,9 @@ class YamlReader:
         except (yaml.YAMLError, RecursionError) as error:
             at = mark.index if (mark := getattr(error, "problem_mark", None)) else getattr(error, "position", 0)
             problem = getattr(error, "problem", None) or getattr(error, "reason", "it is nested too deeply")
-            raise InputError(f"this is not YAML: {problem}", span=Span(self.source, at, at + 1)) from None
+            span = Span(self.source, at, at + 1)
+            is_bare = re.search(r"[:\[,-] *\*|\{\w+\}", self.source.lines[span.line - 1])
+            raise InputError(f"this is not YAML: {problem}", _QUOTES * bool(is_bare), span=span) from None
 
     def fields(
         self, node: Any, known: Sequence[str] | None = None, required: Sequence[str] = (), depth: int = 20
@@ -61,7 +65,8 @@ class YamlReader:
 
     def text(self, node: Any) -> str:
         if not isinstance(node, yaml.ScalarNode):
-            raise InputError("expected text", span=self.span(node))
+            is_braced = isinstance(node, yaml.MappingNode) and node.flow_style
+            raise InputError("expected text", _QUOTES * bool(is_braced), span=self.span(node))
         return str(node.value).strip()
 
     def words(self, node: Any) -> list[str]:

@@ -158,6 +158,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "bypass": tree.Bypass,
     "remove": tree.Remove,
     "remove_function": tree.RemoveFunction,
+    "rename_function": tree.RenameFunction,
     "keep": tree.Keep,
     "rename": tree.Rename,
     "set": lambda span, *parts: tree.Set(span, list(parts[:-1]), parts[-1]),

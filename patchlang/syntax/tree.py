@@ -254,6 +254,12 @@ class RemoveFunction(Statement):
 
 
 @dataclass(eq=False)
+class RenameFunction(Statement):
+    name: Literal
+    to: Literal
+
+
+@dataclass(eq=False)
 class Keep(Statement):
     selector: Selector
 

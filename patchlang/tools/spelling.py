@@ -14,6 +14,7 @@ from google.protobuf import text_format
 from ..diagnostics import printable
 from ..graph import attrs
 from ..graph.dtypes import DType
+from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.schema import AttrValue
 from ..syntax.tagging import RESERVED
@@ -39,6 +40,11 @@ def selector(names: Sequence[str], among: Collection[str]) -> str:
         return next((f"{scope}*" for scope in whole), quoted(name))
 
     return f"{len(names)} " * (len(names) > 1) + "|".join(dict.fromkeys(map(shortest, names)))
+
+
+def all_names(*models: Model) -> list[str]:
+    """What a glob could match, which is also in functions."""
+    return [name for _, name in {(graph.name, name) for m in models for graph in m.graphs() for name in graph.names}]
 
 
 def scopes(name: str) -> list[str]:

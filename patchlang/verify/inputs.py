@@ -151,7 +151,7 @@ class Inputs:
             template = template._replace(declared=shapes.merged(template.declared, self._bench.source(old).declared))
         shape = sample.guess.fill(template)
         sample.drawn[tensor] = template
-        if not is_modest(template, shape):
+        if not is_modest(template, shape, source.dtype is dtypes.STRING):
             raise RunError(f"{tensor} would be too large at {list(shape)}")
         if old and self._is_input(old) and old.dtype is not tensor.dtype:  # values that both types can hold
             narrow = self._bench.source(old) if source.dtype.kind == "float" else source

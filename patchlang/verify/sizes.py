@@ -13,6 +13,7 @@ from ..graph.shapes import Shape
 from ..graph.snapshot import MAX_GRAPH_BYTES
 
 _MAX_ELEMENTS = 2**24  # of an input whose size is ours to choose
+_MAX_STRINGS = 2**12
 _USUAL_SIZES = (32, 224, 256, 28, 299, 128, 3, 1, 512, 10)
 
 
@@ -82,6 +83,6 @@ class Guesses:
                 self._learned += [failed._replace(batch=number)] * (number <= 256)
 
 
-def is_modest(template: Template, dims: tuple[int, ...]) -> bool:
+def is_modest(template: Template, dims: tuple[int, ...], is_text: bool = False) -> bool:
     least = math.prod(abs(size) for size in template.declared or ())
-    return math.prod(dims) <= min(max(_MAX_ELEMENTS, 4 * least), MAX_GRAPH_BYTES // 4)
+    return math.prod(dims) <= min(max(_MAX_STRINGS if is_text else _MAX_ELEMENTS, 4 * least), MAX_GRAPH_BYTES // 4)

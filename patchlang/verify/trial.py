@@ -198,7 +198,9 @@ class Trial:
             self.old.keep(old_values)
 
     def _no_input(self, sample: Sample, error: RunError) -> CheckError:
-        if not sample.drawn or (self.old and not isinstance(_attempt(self.old, sample), RunError)):
+        runs_originally = self.old and not isinstance(_attempt(self.old, sample), RunError)
+        if not sample.drawn or runs_originally:
+            error.notes += ["the original does not run either"] * bool(self.old and not runs_originally)
             return error  # the inputs are not to blame
         drawn = islice(sample.drawn.items(), 6)
         return NoInputError(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...diagnostics import MisfitError, a, counted, did_you_mean, listing, located
-from ...edit import drafts, signatures
+from ...edit import drafts, merging, signatures
 from ...edit.literals import show
 from ...edit.placing import Site, check_name, pending, place
 from ...graph import attrs, liveness, ops
@@ -134,10 +134,22 @@ def remove(statement: tree.Remove, scope: Scope) -> None:
     scope.job.editor.remove([own_node(match) for match in each(statement.selector, scope, statement)])
 
 
+def _function_named(name: tree.Literal, scope: Scope) -> str:
+    if name.value not in (library := scope.job.model.library):
+        raise MisfitError(f"there is no function {name.value}", did_you_mean(str(name.value), library))
+    return str(name.value)
+
+
+def rename_function(statement: tree.RenameFunction, scope: Scope) -> None:
+    job, old, new = scope.job, _function_named(statement.name, scope), str(statement.to.value)
+    if not new or job.model.definition(new):
+        raise MisfitError(f'a function cannot be named "{new}"', "an op or a function has that name" * bool(new))
+    merging.rename_function(job.model, old, new)
+    job.called = {new if name == old else name for name in job.called}
+
+
 def remove_function(statement: tree.RemoveFunction, scope: Scope) -> None:
-    model, name = scope.job.model, str(statement.name.value)
-    if name not in model.library:
-        raise MisfitError(f"there is no function {name}", did_you_mean(name, model.library))
+    model, name = scope.job.model, _function_named(statement.name, scope)
     if callers := model.callers_of(model.function(name)):
         raise MisfitError(f"{name} is still called by {listing(callers)}")
     model.remove_functions({name})

@@ -17,6 +17,7 @@ from ...formats.checkpoint import meta_file, weight_files
 from ...formats.writing import write_files
 from ...resources import GRAMMAR, PATCHES
 from .config import Entry
+from .globs import is_among
 from .outcome import Outcome
 
 FOLDER = ".patchlang-cache"
@@ -29,7 +30,8 @@ def recall(entry: Entry, writes: bool) -> Outcome | None:
     with suppress(OSError, ValueError, TypeError, AttributeError):  # a damaged record is no record
         last = Outcome(**json.loads(_record(entry).read_bytes()))
         files = last.read | (last.written if writes else {})
-        if last.read and (last.written or not writes) and all(digest(entry.folder / k) == v for k, v in files.items()):
+        is_usable = last.read and not any(is_among(entry.folder / name, entry.all_outputs) for name in last.read)
+        if is_usable and (last.written or not writes) and all(digest(entry.folder / k) == v for k, v in files.items()):
             output = str(entry.folder / next(iter(last.written))) if last.written else entry.name
             return replace(last, status="skipped", seconds=0, model=str(entry.path(entry.model)), output=output)
     return None

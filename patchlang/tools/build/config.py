@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import os
 import re
@@ -19,8 +18,10 @@ from ...formats.saved_model import GRAPH_FILES
 from ...formats.yaml_nodes import YamlReader
 from ...runtime.process import DEFAULT_TIMEOUT
 from ...syntax.parser import read_patch
+from . import globs
 
 VERSION = 1
+SIDE_BY_SIDE = "entries run side by side, so none can read what another writes"
 
 _OPTIONS = ("inputmeta", "signature", "tags", "freeze", "load_ops", "timeout")
 _SETTINGS = ("output", "patches", "params", "feeds", "target", *_OPTIONS)
@@ -49,6 +50,7 @@ class Entry:
     freeze: tuple[str, ...] = ()
     load_ops: tuple[Setting, ...] = ()
     timeout: float = field(default=DEFAULT_TIMEOUT, repr=False)
+    all_outputs: frozenset[Path] = field(default=frozenset(), repr=False)  # of the whole build
 
     def path(self, setting: Setting) -> Path:
         return self.folder / setting.text
@@ -56,6 +58,10 @@ class Entry:
     @property
     def name(self) -> str:
         return str(self.path(self.output or self.model))
+
+    @property
+    def place(self) -> Path:
+        return globs.place(Path(self.name))
 
 
 def read_config(path: Path) -> list[Entry]:
@@ -65,15 +71,18 @@ def read_config(path: Path) -> list[Entry]:
     written = [entry for node in reader.items(top["models"]) for entry in reader.entries(node)]
     if not written:
         raise InputError("this lists no model", span=reader.span(top["models"]))
-    matched = [(entry, [_filled(entry, name) for name in _matches(entry)]) for entry in written]
+    matched = [
+        (entry, [_filled(entry, name) for name in globs.models(entry.model.text, entry.folder)]) for entry in written
+    ]
     # A glob must not take what an earlier build wrote for a model.
-    outputs = {os.path.realpath(each.name) for _, found in matched for each in found if _writes_elsewhere(each)}
+    outputs = {each.place for _, found in matched for each in found if each.place != globs.place(each.path(each.model))}
     entries = []
     for entry, found in matched:
-        models = [each for each in found if not _is_among(each.path(each.model), outputs)]
+        models = [each for each in found if not globs.is_among(each.path(each.model), outputs)]
         entries += models or [_filled(entry, entry.model.text)]  # which then fails on its own
     _refuse_clashes(entries)
-    return entries
+    everything = frozenset(entry.place for entry in entries if entry.output)
+    return [replace(entry, all_outputs=everything) for entry in entries]
 
 
 class _Reader(YamlReader):
@@ -82,6 +91,9 @@ class _Reader(YamlReader):
         if "output" in fields and "outputs" in fields:
             raise InputError("this has both output and outputs", span=self.span(fields["output"]))
         for model in self.items(fields["model"]) or [fields["model"]]:
+            for word in [each for each in self.items(fields.get("outputs")) if isinstance(each, yaml.ScalarNode)]:
+                hint = "each needs `output: FILE`; a graph's output nodes go in a patch, or under `freeze`"
+                raise InputError("outputs are the files to make", hint, span=self.span(word))
             shared = self._extended(Entry(self.source.folder, self._setting(model)), fields)
             yield from [
                 self._extended(shared, self.fields(output, _SETTINGS, required=("output",)))
@@ -111,8 +123,6 @@ class _Reader(YamlReader):
         return replace(entry, **changes)
 
     def _setting(self, node: Any) -> Setting:
-        if isinstance(node, yaml.MappingNode) and node.flow_style:
-            raise InputError("expected text", "a path that starts with { needs quotes", span=self.span(node))
         if not (text := self.text(node)) or "\0" in text:
             raise InputError("expected a name or a path", span=self.span(node))
         return Setting(text, self.span(node))
@@ -124,13 +134,6 @@ class _Reader(YamlReader):
             text = self.text(node)
             text = json.dumps(node.value, ensure_ascii=False) if node.style or " " in text else text
         return Setting(text, self.span(node))
-
-
-def _matches(entry: Entry) -> list[str]:
-    if os.path.lexists(entry.path(entry.model)):
-        return [entry.model.text]
-    found = sorted(glob.glob(entry.model.text, root_dir=entry.folder, recursive=True))  # noqa: PTH207
-    return [name for name in found if not re.search(r"\.patched\b", name) or ".patched" in entry.model.text]
 
 
 def _filled(entry: Entry, model: str) -> Entry:
@@ -153,27 +156,20 @@ def _filled(entry: Entry, model: str) -> Entry:
     return replace(entry, output=replace(output, text=re.sub(r"\{([^{}]*)\}", word, output.text)))
 
 
-def _writes_elsewhere(entry: Entry) -> bool:
-    return os.path.realpath(entry.name) != os.path.realpath(entry.path(entry.model))
-
-
-def _is_among(path: Path, places: set[str]) -> bool:
-    """Whether it is one of these files, folders or checkpoints, or a part of one."""
-    real = Path(os.path.realpath(path))
-    return any(str(each) in places for each in (real, prefix_of(real), *real.parents))
-
-
 def _refuse_clashes(entries: list[Entry]) -> None:
-    models = {os.path.realpath(entry.path(entry.model)) for entry in entries}
-    writers: dict[tuple[str, bool], Entry] = {}
+    models = {globs.place(entry.path(entry.model)) for entry in entries}
+    writers = {(entry.place, bool(entry.output)): entry for entry in reversed(entries)}
     for entry in entries:
-        place, span = os.path.realpath(entry.name), (entry.output or entry.model).span
-        if entry.output and place in models:
-            hint = "entries run side by side, so give each the first model and all its patches"
-            raise InputError(f"{entry.name} is a model of this build, so it cannot be an output", hint, span=span)
-        if (first := writers.setdefault((place, bool(entry.output)), entry)) is not entry:
+        span = (entry.output or entry.model).span
+        if entry.output and entry.place in models:
+            raise InputError(
+                f"{entry.name} is a model of this build, so it cannot be an output", SIDE_BY_SIDE, span=span
+            )
+        if entry.output and entry.output.text.endswith("/") and entry.path(entry.model).suffix == ".pb":
+            raise InputError("an output is the file itself", f"write {entry.output.text}{{name}}.pb", span=span)
+        around = (writers.get((folder, True)) for folder in entry.place.parents if entry.output)
+        if (other := next(filter(None, around), None) or writers[entry.place, bool(entry.output)]) is not entry:
             what = entry.name if entry.output else f"the output beside {entry.name}"
+            place = f"{other.name} is for {other.path(other.model)}, at line {(other.output or other.model).span.line}"
             hint = "{name} and {folder} in an output stand for the model's name and its folder's"
-            is_glob = first.model.text != entry.model.text
-            other = f"the other is for {first.path(first.model)}, at line {(first.output or first.model).span.line}"
-            raise InputError(f"{what} would be written twice", other, hint * is_glob, span=span)
+            raise InputError(f"{what} would be written twice", place, hint * (other.model != entry.model), span=span)

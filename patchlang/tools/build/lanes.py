@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gc
 import multiprocessing
+import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Generator, Mapping
 from contextlib import suppress
@@ -93,9 +95,16 @@ def _size(entry: Entry) -> int:
     return sum(path.stat().st_size for path in files_of(entry.path(entry.model)))
 
 
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
 def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # an interrupt is for the parent to handle
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a file being written is cleared away
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, OSError, KeyboardInterrupt):
         with suppress(InputError):  # each entry then says so
             process.warm_up()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import json
 import os
+import re
 import time
 from collections import Counter
 from dataclasses import replace
@@ -18,12 +19,13 @@ from ...resources import PATCHES
 from ...syntax.library import locate
 from ...syntax.parser import parse_parameter, read_patch
 from .cache import digest, files_of
-from .config import Entry, Setting
+from .config import SIDE_BY_SIDE, Entry, Setting
+from .globs import is_among
 from .outcome import Outcome
 
 
 def make(entry: Entry, writes: bool) -> Outcome:
-    start = time.monotonic()
+    start, demand = time.monotonic(), _demand(entry)
     read: dict[str, str | None] = {}
 
     def key(path: Path) -> str:
@@ -31,12 +33,14 @@ def make(entry: Entry, writes: bool) -> Outcome:
 
     def note(path: Path) -> None:
         """Before it is read, so that a change in between makes the next build run again."""
+        if is_among(path, entry.all_outputs):
+            raise InputError(f"{path} is read here, but is an output of this build", SIDE_BY_SIDE)
         if key(path) not in read and not path.is_relative_to(PATCHES):
             read[key(path)] = digest(path)
 
     try:
         with watching_reads(note):
-            report = _apply(entry, writes)
+            report = _apply(entry, demand, writes)
         written = {key(Path(report.written)): digest(Path(report.written))} if report.written else {}
         outcome = Outcome(
             *(report.model, report.written or entry.name, "built" if writes else "checked"),
@@ -45,13 +49,17 @@ def make(entry: Entry, writes: bool) -> Outcome:
             written=written,
         )
     except PatchlangError as error:
+        if entry.target and error.span and error.span.source is demand:
+            error.span = entry.target.span
         outcome = Outcome.failure(entry, error)
     read = {name: sha for name, sha in read.items() if files_of(entry.folder / name)}  # less Keras's export
     return replace(outcome, read=read, seconds=round(time.monotonic() - start, 3))
 
 
-def _apply(entry: Entry, writes: bool) -> Report:
+def _apply(entry: Entry, demand: Source, writes: bool) -> Report:
     def existing(setting: Setting) -> Path:
+        if re.fullmatch(r"[\d.]+|true|false", setting.text) and not entry.path(setting).exists():
+            raise InputError("expected a path", f"a patch can say `feed NAME = {setting.text}`", span=setting.span)
         with located(setting.span), accessing(path := entry.path(setting)):
             path.stat()
         return path
@@ -67,7 +75,7 @@ def _apply(entry: Entry, writes: bool) -> Report:
             params[name] = parse_parameter(name, value.text)
     return apply(
         model,
-        [*sources, _demand(entry)],
+        [*sources, demand],
         output=entry.path(entry.output) if entry.output else Place.BESIDE,
         dry_run=not writes,
         params=params,

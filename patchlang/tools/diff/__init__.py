@@ -18,6 +18,7 @@ from ...diagnostics import InputError, PatchlangError, Source, listing
 from ...engine.job import Job
 from ...engine.run import run_patch
 from ...formats.arrays import archive
+from ...formats.scratch import scratch
 from ...graph import ops
 from ...graph.model import Model
 from ...graph.node import Node
@@ -25,7 +26,7 @@ from ...graph.schema import GraphDef, NodeDef, copied
 from ...graph.snapshot import Snapshot
 from ...runtime.client import TensorFlow
 from ...syntax.parser import parse_patch
-from ..spelling import literal, named, selector
+from ..spelling import all_names, literal, named, selector
 from .edits import Edit, Edits, Owner, Weights
 from .likeness import Likeness
 from .renames import renames
@@ -53,7 +54,7 @@ class _Plan:
 
 def diff(old: Snapshot, new: Snapshot, tf: TensorFlow, npz: str, progress: Callable[[str], None]) -> Difference:
     """`npz` is the name of the file for large weights."""
-    with tempfile.TemporaryDirectory(prefix="patchlang-") as folder:
+    with scratch(Path(tempfile.gettempdir())) as folder:
         return _Differ(old, new, tf, Path(folder, npz)).run(progress)
 
 
@@ -98,7 +99,9 @@ class _Differ:
                 packed = (self._npz.read_bytes() if is_exact else archive(weights.arrays)) if weights.arrays else None
                 return Difference(statements, packed)
             trouble = f"{listing(left)} would still differ"
-        raise InputError(f"no patch can say this difference: {trouble}")
+        lacking = list(self._new.main.missing)
+        cause = f"the new graph reads {listing(lacking)}, which it does not define" if lacking else trouble
+        raise InputError(f"no patch can say this difference: {cause}")
 
     def _model(self, snapshot: Snapshot) -> Model:
         return Model(snapshot, lambda: self._tf.ops)
@@ -136,7 +139,7 @@ class _Differ:
 
     def _keeping(self) -> Iterator[str]:
         if self._plan.kept:
-            yield f"keep {selector(list(self._plan.kept), self._base.main.names)}"
+            yield f"keep {selector(list(self._plan.kept), all_names(self._base))}"
 
     def _ending(self, weights: Weights) -> Iterator[str]:
         plan, new, graph, settings = self._plan, self._new, GraphDef(), []
@@ -153,7 +156,7 @@ class _Differ:
             yield f'put pbtxt """\n{_compact(graph)}"""'
         yield from settings
         if plan.removed:
-            yield f"remove {selector(list(plan.removed), {*self._base.main.names, *new.main.names})}"
+            yield f"remove {selector(list(plan.removed), all_names(self._base, new))}"
         yield from (f"remove function {literal(name)}" for name in plan.removed_functions)
 
 

@@ -13,7 +13,7 @@ from ...graph.arrays import Array
 from ...graph.graph import Graph
 from ...graph.model import Model
 from ...graph.node import Node, Tensor, Use, is_list
-from ..spelling import as_pbtxt, attr_literal, literal, named, quoted, selector
+from ..spelling import all_names, as_pbtxt, attr_literal, literal, named, quoted, selector
 from .likeness import Likeness, large_value, same_frame, wiring
 
 Owner: TypeAlias = tuple[str, str]  # ("", a node's name), or (a function's name, "")
@@ -43,6 +43,7 @@ class Edits:
     def __init__(self, old: Model, new: Model, like: Likeness, weights: Weights, spared: Container[Owner]) -> None:
         """`spared` get no statements."""
         self._old, self._new, self._like, self._weights, self._spared = old, new, like, weights, spared
+        self._names = all_names(old, new)
         self._done: set[tuple[str, int]] = set()  # inputs that a statement has already changed
 
     def all(self) -> list[Edit]:
@@ -59,7 +60,11 @@ class Edits:
         order = [
             node for node in walk.postorder(new.nodes(), walk.earlier) if node.op not in (ops.ARGUMENT, ops.MISSING)
         ]
-        order = [node for node in order if _owner(node) not in self._spared]
+        late: set[Node] = set()  # new nodes that come as text at the end, and what cannot be said without them
+        for node in order:
+            if _owner(node) in self._spared or any(p in late and p.name not in old.names for p in node.producers()):
+                late.add(node)
+        order = [node for node in order if node not in late]
         for node in old.nodes():
             if node.name not in new.names and node.inputs and len({t.port for t in node.outputs if t.uses}) == 1:
                 moved = self._moves(Tensor(node), new)
@@ -81,7 +86,7 @@ class Edits:
                 for text in self._settings(former, node):
                     shared[text].append(node)
         for text, nodes in shared.items():
-            chosen = selector([str(node) for node in nodes], {*old.names, *new.names} if len(nodes) > 1 else ())
+            chosen = selector([str(node) for node in nodes], self._names if len(nodes) > 1 else ())
             yield Edit(list(map(_owner, nodes)), f"{text} on {chosen}")
         for former, result in zip(old.results, new.results, strict=False) if old.name else ():
             if former.inputs[0].name != result.inputs[0].name and (result.name, -1) not in self._done:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from ...graph import ops, walk
 from ...graph.model import Model
 from ...graph.node import Node
-from ..spelling import quoted, scopes
+from ..spelling import literal, quoted, scopes
 from .likeness import Likeness, large_value
 
 
@@ -31,7 +31,22 @@ def renames(old: Model, new: Model, like: Likeness) -> list[str]:
         else:
             statements += [f"rename {quoted(name)} to {quoted(moves[name])}" for name in names]
         made.update(scope for name in names for scope in ("", *scopes(moves[name])))
-    return statements
+    return statements + list(_functions(old, new))
+
+
+def _functions(old: Model, new: Model) -> Iterator[str]:
+    """TensorFlow ends a function's name with a counter, so each export has other names."""
+
+    def numbered(model: Model, other: Model) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for name in sorted(model.library.keys() - other.library.keys(), key=lambda name: (len(name), name)):
+            groups[name.rstrip("0123456789")].append(name)
+        return groups
+
+    news = numbered(new, old)
+    for stem, names in numbered(old, new).items():
+        for name, to in zip(names, news[stem], strict=False):
+            yield f"rename function {literal(name)} to {literal(to)}"
 
 
 def _pairs(old: Model, new: Model, like: Likeness) -> dict[Node, Node]:
@@ -70,11 +85,6 @@ def _pairs(old: Model, new: Model, like: Likeness) -> dict[Node, Node]:
         list(walk.reach([(node, news[name]) for name, node in olds.items() if name in news], neighbours))
         for pair in paired(sources(olds.values()), sources(news.values()), like.digest):
             list(walk.reach([pair], neighbours))
-        list(
-            paired(
-                olds.values(),
-                news.values(),
-                lambda node: (like.digest(node), by_name(node), len(node.inputs) and id(node)),
-            )
-        )
+        leaves = ([node for node in nodes.values() if not node.inputs] for nodes in (olds, news))
+        list(paired(next(leaves), next(leaves), lambda node: (like.digest(node), by_name(node))))
     return {node: pairs[node] for node in olds.values() if node in pairs}

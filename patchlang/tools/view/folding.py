@@ -20,6 +20,7 @@ class Fold:
     title: str
     items: list[Item]
     scope: str = ""  # that all its names start with
+    is_aside: bool = False  # whether it holds what the picture is not about
 
 
 def is_drawn(link: Link) -> bool:
@@ -35,12 +36,18 @@ def opened(fold: Fold) -> list[Fold]:
     near = {*changed, *(end for item in changed for end in _neighbours(item))}.intersection(fold.items)
     if changed and len(near) <= _MOST_BOXES:
         return _round_changes(fold, near)
+    needed, spare = ([item for item in fold.items if item.is_needed is wanted] for wanted in (True, False))
+    if needed and len(spare) > 1 and not fold.scope:
+        return [*opened(Fold(fold.title, needed)), Fold(f"{len(spare):,} nodes that no output needs", spare, "", True)]
     parts = _by_scope(fold.items, fold.scope)
     for _ in range(20):  # a scope that holds nearly everything says nothing
         largest = max(parts, key=lambda part: len(part.items))
         if len(largest.items) < max(2, 0.7 * len(fold.items)):
             break
-        parts = [part for part in parts if part is not largest] + _by_scope(largest.items, largest.scope)
+        inner = _by_scope(largest.items, largest.scope)
+        if len(parts) > 1 and len(parts) + len(inner) > _MOST_BOXES:
+            break
+        parts = [part for part in parts if part is not largest] + inner
     else:  # as with a thousand scopes, one inside the other
         parts = [Fold(item.name, [item]) for item in fold.items]
     return parts if len(parts) <= _MOST_BOXES else _in_runs(parts, fold)
@@ -77,7 +84,7 @@ def _round_changes(fold: Fold, near: set[Item]) -> list[Fold]:
     for item in fold.items:
         if item not in near:
             groups[levels[item]].append(item)
-    rest = [Fold(counted(len(group), "unchanged node"), group, fold.scope) for group in groups.values()]
+    rest = [Fold(counted(len(group), "unchanged node"), group, fold.scope, True) for group in groups.values()]
     return [Fold(item.name, [item]) for item in fold.items if item in near] + rest
 
 
@@ -92,6 +99,6 @@ def _in_runs(parts: list[Fold], fold: Fold) -> list[Fold]:
     size = max(_MOST_BOXES // 4, -(-len(parts) // (_MOST_BOXES // 4)))
     runs = [ordered[start : start + size] for start in range(0, len(ordered), size)]
     return [
-        Fold(f"{run[0].title} to {run[-1].title}", [item for part in run for item in part.items], fold.scope)
+        Fold(f"{run[0].title} and {len(run) - 1:,} more", [item for part in run for item in part.items], fold.scope)
         for run in runs
     ]

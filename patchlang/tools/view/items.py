@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 from ...diagnostics import printable, shortened
 from ...edit.literals import show
 from ...engine.job import Step
-from ...graph import arrays, attrs, dtypes, ops, shapes
+from ...graph import arrays, attrs, dtypes, ops, shapes, walk
 from ...graph.function import Function
 from ...graph.node import Node
 from ...graph.schema import GraphDef
@@ -30,6 +30,7 @@ class Item:
     op: str
     types: list[str]
     attrs: dict[str, str]
+    is_needed: bool = False  # by the outputs
     status: Status = ""
     was: dict[str, str] = field(default_factory=dict)  # what the patch has changed
     steps: list[int] = field(default_factory=list)  # the statements that did so
@@ -71,6 +72,9 @@ def compared(before: Shapes, after: Shapes, steps: Sequence[Step]) -> list[Item]
                 status: Status = "removed" if link not in now else "" if link in was else "added"
                 item.inputs.append(Link(source, item, link[1], link[2], status))
                 source.readers.append(item.inputs[-1])
+    outputs = [items[_key(tensor.node)] for graph in (before, after) for tensor in graph.model.main.outputs]
+    for item in walk.reach(outputs, lambda item: [link.source for link in item.inputs]):
+        item.is_needed = True
     return list(items.values())
 
 

@@ -34,8 +34,9 @@ function drawSheet(index) {
   for (let at = index; at !== null; at = sheets[at].parent) trail.unshift(html("a", { href: `#sheet=${at}` }, sheets[at].title));
   byId("trail").replaceChildren(...trail);
   setZoom(Math.max(0.7, Math.min(1, canvas.clientWidth / (sheet.size[0] + 3 * MARGIN))));
-  const top = sheet.boxes.reduce((best, box) => (box.at[1] < best.at[1] ? box : best), sheet.boxes[0]);
-  canvas.scrollTo(top ? (top.at[0] + top.size[0] / 2) * zoom - canvas.clientWidth / 2 : 0, 0);
+  const changed = sheet.boxes.filter(({ status }) => status && status !== "outside");
+  const [first] = (changed.length ? changed : sheet.boxes).slice().sort((a, b) => a.at[1] - b.at[1]);
+  if (first) canvas.scrollTo((first.at[0] + first.size[0] / 2) * zoom - canvas.clientWidth / 2, (first.at[1] - 200) * zoom);
 }
 
 function setZoom(wish) {
@@ -131,7 +132,7 @@ document.title = sheets[0].title;
 byId("size").textContent = size;
 if (check) {
   const title = { unchanged: "The outputs are unchanged", passed: "It runs, but not all outputs are as before", failed: "The check failed" }[check.kind];
-  const verdict = html("div", { class: `verdict ${check.kind}` }, html("h2", {}, title), html("pre", {}, check.lines.join("\n")));
+  const verdict = html("div", { class: `verdict ${check.kind}` }, html("h2", {}, title), html("div", {}, check.lines.map((line) => html("pre", {}, line))));
   byId("patch").append(verdict, ...steps.map((_, index) => stepLink(index)));
   byId("patch").hidden = byId("legend").hidden = false;
 }

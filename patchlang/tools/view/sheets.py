@@ -58,9 +58,14 @@ def _fold_box(fold: Fold, scope: str) -> dict[str, Any]:
     ops = [op for op, _ in Counter(item.op for item in reversed(fold.items)).most_common()]
     ops.sort(key=lambda op: bool(_PLUMBING.match(op)) - bool(_TELLING.search(op)))
     about = ", ".join([f"{number:,} {status}" for status, number in sorted(changes.items())] or ops[:3])
-    size = counted(len(fold.items), "node") if fold.title == fold.scope else ""
-    lines = [fold.title.replace(scope, ""), size, about]
-    return {"status": "changed" * bool(changes), "lines": list(filter(None, lines))}
+    inside = set(fold.items)
+    ends = [
+        item for item in fold.items if any(link.kind == "data" and link.target not in inside for link in item.readers)
+    ]
+    size = [counted(len(fold.items), "node"), *(ends[-1].types[:1] if ends else ())]
+    lines = [fold.title.replace(scope, ""), about, "" if fold.is_aside else ", ".join(size)]
+    whole = [status for status, number in changes.items() if number == len(fold.items)]
+    return {"status": whole[0] if whole else "changed" * bool(changes), "lines": list(filter(None, lines))}
 
 
 def _drawn(parts: list[Fold], boxes: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,0 +1,42 @@
+"""`diff` for any two models. Those with variables are frozen, one signature at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...diagnostics import PatchlangError, listing
+from ...formats.bundle import DEFAULT_SIGNATURE
+from ...formats.files import GraphFile
+from ...formats.models import with_signature
+from ...runtime.client import TensorFlow
+from ...task import frozen
+from ..spelling import comment
+from . import Difference, diff
+
+
+def diff_models(
+    old: GraphFile, new: GraphFile, tf: TensorFlow, npz: str, progress: Callable[[str], None]
+) -> Difference:
+    def compared(key: str | None) -> Difference:
+        first, second = (frozen(with_signature(file, key), tf, progress).snapshot for file in (old, new))
+        return diff(first, second, tf, npz, progress)
+
+    olds, news = (set(file.bundle.signatures) if file.bundle else set() for file in (old, new))
+    if not olds & news or len(olds | news) == 1:
+        return compared(None)
+    remarks = [
+        f"Only {file.name} has the signature {key}."
+        for file, keys in ((old, olds - news), (new, news - olds))
+        for key in sorted(keys)
+    ]
+    found, waiting = Difference([], None), sorted(olds & news, key=lambda key: (key != DEFAULT_SIGNATURE, key))
+    while waiting and not found.statements:
+        key = waiting.pop(0)
+        try:
+            found = compared(key)
+        except PatchlangError as error:
+            error.notes.append(f"this is in the signature {key}; --signature picks another")
+            raise
+    if found.statements and (waiting or key != DEFAULT_SIGNATURE):
+        remarks.append(f"This is for --signature {key}." + f" Not compared: {listing(waiting)}." * bool(waiting))
+    return Difference([line for remark in remarks for line in comment(remark)] + found.statements, found.weights)

@@ -1,0 +1,104 @@
+"""What holds for any graph. PATCHLANG_ROUNDS multiplies the number of seeds."""
+
+import os
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from google.protobuf import text_format
+from graphs import random_graph
+from mutations import canonical, mutated
+from support import assert_close, diffed, noise, patched, read, session, v1
+
+import patchlang
+
+SEEDS = range(12 * int(os.environ.get("PATCHLANG_ROUNDS", 1)))
+INPUTS = [noise(3, 4), -noise(3, 4), noise(2, 4, seed=1)]
+PASSES = ["fold constants", "fold branches", "inline functions", "unroll loops", "merge duplicates", "prune"]
+PASSES += ["sort nodes", 'use "std/deploy"', 'use "std/strip-debug"', 'use "std/static-shapes"']
+EDITS = [
+    "bypass {a}",
+    "remove {a}",
+    "rename {a} to new{n}",
+    "replace {a} with {b}",
+    "replace {a} with Neg(_)",
+    "replace {a} with AddV2(_, {b})",
+    "replace {a} with 1.0",
+    "add node new{n} after {a}",
+    "add node new{n} = Mul(_, 2) after {a}:1",
+    "add node new{n} = Mul(_, {b}) before {a}",
+    "rewire input 0 of {a} to {b}",
+    "rewire input {a} to {b}",
+    "set op = Sin on {a}",
+    "set control = [{b}] on {a}",
+    "unset control on {a}",
+    "collapse 2 {a}|{b} into new{n} = AddN(_)",
+    "inputs new{n} = {a}",
+    "inputs x: [5, 4]",
+    "outputs {a}",
+    "keep {a}",
+    *PASSES,
+]
+
+
+def results(graph):
+    with session(graph, optimised=False) as opened:  # the optimisers break some valid TF1 loops
+        return np.concatenate([opened.run("y:0", {"x:0": x}) for x in INPUTS])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_edit_gives_a_graph_that_imports_or_an_error(seed):
+    graph, rng, applied = random_graph(seed), random.Random(seed), 0
+    bodies = [("", graph.node), *((f"{f.signature.name}::", f.node_def) for f in graph.library.function)]
+    for _ in range(30):
+        scope, nodes = rng.choice([bodies[0], rng.choice(bodies)])
+        edits = rng.choices(EDITS, k=rng.choice([1, 1, 2, 3]))
+        names = [f"`{scope}{node.name}`" for node in nodes] or ["x"]
+        text = "\n".join(edit.format(a=rng.choice(names), b=rng.choice(names), n=n) for n, edit in enumerate(edits))
+        print(text, end="\n\n")
+        try:
+            result = patched(graph, text, timeout=2)
+        except patchlang.PatchlangError as error:
+            assert error.message
+            continue
+        with tf.Graph().as_default():
+            tf.import_graph_def(result, name="")
+        applied += 1
+    assert applied
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_passes_keep_the_outputs(seed):
+    graph, rng = random_graph(seed), random.Random(seed)
+    expected = results(graph)
+    for passes in [PASSES, *(rng.sample(PASSES, count) for count in (1, 2, 4, 7))]:
+        print(passes)
+        assert_close(results(patched(graph, "\n".join([*passes, "expect unchanged y"]))), expected, 1e-4)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_diff_gives_the_new_graph(seed, cli):
+    old = random_graph(seed)
+    for new in (mutated(old, seed, 4), patched(old, "; ".join(PASSES[:6]), verify=False)):
+        assert canonical(diffed(cli, old, new)[1]) == canonical(new)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_text_is_read_as_protobuf_reads_it(seed, cli):
+    graph, rng = random_graph(seed), random.Random(seed)
+    for index, size in enumerate([900, 5000, 5000]):
+        awkward = np.array(rng.choices(b"\\\"'\n#{ a7?\0\xff\xc3\xa9", k=size), np.uint8)
+        settings = {"dtype": {"type": 4}, "value": {"tensor": tf.make_tensor_proto(awkward)}}
+        graph.node.add(name=f"bytes{index}", op="Const", attr=settings)
+    styles = ("as_one_line", "pointy_brackets", "use_short_repeated_primitives", "as_utf8", "use_index_order")
+    text = text_format.MessageToString(graph, **{style: rng.random() < 0.3 for style in styles})
+    text = text.replace("\n", rng.choice(["\n", "\r\n", '  # tensor_content: "\n']))
+    Path("model.pbtxt").write_bytes(text.encode())
+    assert cli("convert", "model.pbtxt", "model.pb")[0] == 0
+    assert read("model.pb") == text_format.Parse(text, v1.GraphDef()) == graph
+    for name in ("model.pb", "model.pbtxt"):
+        assert cli("apply", name, "-e", "replace y with Neg(_)", "-o", "out.pbtxt")[0] == 0
+        result = text_format.Parse(Path("out.pbtxt").read_text(), v1.GraphDef())
+        assert_close(results(result), -results(graph))
