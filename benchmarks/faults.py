@@ -6,12 +6,14 @@ TensorFlow's Python API says whether a fault matters, on inputs that the check h
 ones in the folder that PATCHLANG_CORPUS names.
 """
 
-import copy
 import csv
+import functools
+import multiprocessing
 import os
 import random
 import sys
 from collections import Counter
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -89,8 +91,21 @@ def _tensor(name):
     return name if ":" in name else f"{name}:0"
 
 
+@functools.cache
+def judge():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
 def results(graph, outputs, feeds):
-    """For each sample, the outputs, or None if it does not run."""
+    """For each sample, the outputs, or None if it does not run. Some faults make TensorFlow abort."""
+    try:
+        return judge().submit(_results, graph.SerializeToString(), outputs, feeds).result()
+    except BrokenExecutor:
+        judge.cache_clear()
+        return [None] * len(feeds)
+
+
+def _results(graph, outputs, feeds):
     config = v1.ConfigProto(allow_soft_placement=True)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     found = [None] * len(feeds)
@@ -98,7 +113,7 @@ def results(graph, outputs, feeds):
         for index, feed in enumerate(feeds):
             try:
                 if not index:
-                    tf.import_graph_def(copy.deepcopy(graph), name="")
+                    tf.import_graph_def(v1.GraphDef.FromString(graph), name="")
                 found[index] = session.run(list(map(_tensor, outputs)), feed, v1.RunOptions(timeout_in_ms=20_000))
             except (tf.errors.OpError, ValueError, TypeError):
                 break
@@ -123,8 +138,11 @@ def passes(path, edit):
 
 def measure(path, seed):
     rng, graph, counts = random.Random(seed), patchlang.apply(path, text="", verify=False).graph, Counter()
-    with TensorFlow() as runtime:
-        ran = infer(read_graph(path), runtime, {})
+    try:
+        with TensorFlow() as runtime:
+            ran = infer(read_graph(path), runtime, {})
+    except patchlang.PatchlangError:
+        return Counter({"graphs that are random or do not run": 1})
     feeds, outputs = samples(ran.inputs, np.random.default_rng(seed + 1000)), list(ran.outputs)
     expected = results(graph, outputs, feeds)
     if expected[0] is None or differ(expected, results(graph, outputs, feeds)):
@@ -159,5 +177,6 @@ if __name__ == "__main__":
     for row in csv.DictReader((folder / "MANIFEST.tsv").read_text().splitlines(), delimiter="\t"):
         is_wanted = any(word in row["path"] for word in sys.argv[2:] or [""])
         if is_wanted and row["kind"].startswith("graphdef") and not row["runs"].startswith("no"):
+            print(row["path"], file=sys.stderr)
             total.update(measure(folder / row["path"], int(sys.argv[1]) if sys.argv[1:] else 0))
     print(*(f"{count:6}  {what}" for what, count in sorted(total.items())), sep="\n")

@@ -8,8 +8,8 @@ BUILD = Path(__file__).parents[1] / "build"
 
 
 def model(name):
-    """A Keras application such as `ResNet50`, `saved-ResNet50` for its SavedModel, or `chain-1000` for a chain."""
-    path = BUILD / (name if name.startswith("saved-") else f"{name}.pb")
+    """A Keras application such as `ResNet50`, or KIND-ARGUMENT with a kind from `make`."""
+    path = BUILD / (name if name.startswith(("saved-", "small-", "text-")) else f"{name}.pb")
     if not path.exists():
         BUILD.mkdir(exist_ok=True)
         subprocess.run([sys.executable, __file__, name, path], check=True, capture_output=True)
@@ -43,23 +43,60 @@ def frozen(network):
     return convert_variables_to_constants_v2(function).graph.as_graph_def()
 
 
-def chain(size):
-    """One swish in every ten nodes."""
-    from patchlang.graph.schema import AttrValue, GraphDef
+def transformer(layers):
+    """As wide as BERT-mini."""
+    import keras
 
-    graph, float32 = GraphDef(versions={"producer": 1000}), AttrValue(type=1)
-    last = graph.node.add(name="x", op="Placeholder", attr={"dtype": float32}).name
-    for index in range(size):
-        op = {8: "Sigmoid", 9: "Mul"}.get(index % 10, "Tanh")
-        inputs = [last, graph.node[-2].name] if op == "Mul" else [last]
-        last = graph.node.add(name=f"block{index // 10}/n{index % 10}", op=op, input=inputs, attr={"T": float32}).name
-    return graph
+    keras.utils.set_random_seed(0)
+    x = inputs = keras.Input((64, 256))
+    for _ in range(layers):
+        x = keras.layers.LayerNormalization()(x + keras.layers.MultiHeadAttention(4, 64)(x, x))
+        x = keras.layers.LayerNormalization()(x + keras.layers.Dense(256)(keras.layers.Dense(1024, "gelu")(x)))
+    return frozen(keras.Model(inputs, keras.layers.ReLU()(x)))
+
+
+def blocks(count, width):
+    """Residual blocks of 25 nodes, with something for each pass to do."""
+    import numpy as np
+    import tensorflow as tf
+
+    rng = np.random.default_rng(0)
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32, [None, 2, 2, width], "x")
+        for index in range(count):
+            with tf.name_scope(f"block{index}"):
+                kernel = rng.standard_normal((1, 1, width, width), np.float32) / np.float32(width**0.5)
+                y = tf.nn.conv2d(x, tf.identity(kernel), 1, "SAME")
+                statistics = rng.uniform(0.5, 1.5, (4, width)).astype("float32")
+                y = tf.compat.v1.nn.fused_batch_norm(y, *statistics, is_training=False)[0]
+                y = tf.nn.leaky_relu(y * tf.sigmoid(y)) - tf.nn.relu6(tf.nn.relu(y)) * tf.sigmoid(y)
+                x = tf.tanh(tf.reshape(tf.debugging.check_numerics(y, ""), tf.shape(x)) * tf.sqrt(1e-6) + x * 1.01)
+        tf.identity(x, "Identity")
+    return graph.as_graph_def()
+
+
+def make(name, path):
+    match name.split("-"):
+        case ["saved", name]:
+            application(name).export(path)
+        case ["text", name]:
+            path.write_text(str(frozen(application(name))))
+        case ["small", count]:
+            sys.path.append(str(BUILD.parent / "docs/example"))
+            from make_model import make_model
+
+            path.mkdir()
+            for seed in range(int(count)):
+                (path / f"{seed}.pb").write_bytes(make_model(seed).SerializeToString())
+        case ["transformer", layers]:
+            path.write_bytes(transformer(int(layers)).SerializeToString())
+        case ["nodes", count]:
+            path.write_bytes(blocks(int(count) // 25, 4).SerializeToString())
+        case ["megabytes", count]:
+            path.write_bytes(blocks(int(count) // 19, 2176).SerializeToString())
+        case _:
+            path.write_bytes(frozen(application(name)).SerializeToString())
 
 
 if __name__ == "__main__":
-    name, path = sys.argv[1:]
-    if name.startswith("saved-"):
-        application(name.removeprefix("saved-")).export(path)
-    else:
-        graph = chain(int(name.removeprefix("chain-"))) if name.startswith("chain-") else frozen(application(name))
-        Path(path).write_bytes(graph.SerializeToString())
+    make(sys.argv[1], Path(sys.argv[2]))

@@ -3,67 +3,66 @@
 python benchmarks/run.py [JOB ...]
 """
 
-import subprocess
 import sys
-import time
 from pathlib import Path
 
+from measure import Cost, best, cost
 from models import BUILD, model
 
 HERE = Path(__file__).parent
+OUT = BUILD / "out.pb"
 RUNS = 5
 RELUS = """
 replace any Relu($x) with Maximum($x, 0)
 replace any Relu6($x) with Minimum(Maximum($x, 0), 6)
 expect unchanged
 """
-SWISH = "replace all Mul($x, Sigmoid($x)) with RealDiv($x, AddV2(1, Exp(Neg($x))))"
 
 
 def patchlang(*arguments):
-    return ["-m", "patchlang", *arguments, "-o", BUILD / "out.pb"]
+    OUT.unlink(missing_ok=True)
+    return cost("-m", "patchlang", *arguments)
+
+
+def peer(name, path):
+    OUT.unlink(missing_ok=True)
+    return cost(HERE / f"peer_{name}.py", path, OUT)
 
 
 def apply(name):
-    path = model(name)
-    return patchlang("apply", path, "-e", RELUS), [HERE / "peer_apply.py", path, BUILD / "peer.pb"]
+    return patchlang("apply", model(name), "-e", RELUS, "-o", OUT), peer("apply", model(name))
 
 
 def deploy(name):
-    path = model(name)
-    return patchlang("apply", path, "std/deploy"), [HERE / "peer_transform.py", path, BUILD / "peer.pb"]
+    return patchlang("apply", model(name), "std/deploy", "-o", OUT), peer("transform", model(name))
 
 
 def freeze(name):
     path = model(f"saved-{name}")
-    return patchlang("freeze", path), [HERE / "peer_freeze.py", path, BUILD / "peer.pb"]
+    return patchlang("freeze", path, "-o", OUT), peer("freeze", path)
 
 
-def growth():
-    """The peer is the same rule on a graph of ten times the size."""
-    return [patchlang("apply", model(f"chain-{size}"), "-e", SWISH, "--no-verify") for size in (10_000, 100_000)]
+def convert(name):
+    path = model(f"text-{name}")
+    return patchlang("convert", path, OUT), peer("convert", path)
 
 
-JOBS = {
-    "apply-MobileNetV2": lambda: apply("MobileNetV2"),
-    "apply-ResNet50": lambda: apply("ResNet50"),
-    "deploy-MobileNetV2": lambda: deploy("MobileNetV2"),
-    "deploy-ResNet50": lambda: deploy("ResNet50"),
-    "freeze-MobileNetV2": lambda: freeze("MobileNetV2"),
-    "freeze-ResNet50": lambda: freeze("ResNet50"),
-    "rule-growth": growth,
-}
+def build(count):
+    paths = sorted(model(f"small-{count}").glob("*.pb"))
+    patches = [str(HERE.parent / "docs/example/fix.gpatch"), "std/deploy"]
+    config = BUILD / "patchlang.yaml"
+    config.write_text(f"models: {{model: small-{count}/*.pb, patches: {patches}, output: 'built/{{name}}.pb'}}")
+    ours, each = patchlang("build", config, "--force"), [patchlang("apply", p, *patches, "-o", OUT) for p in paths]
+    return ours, Cost(sum(one.seconds for one in each), max(one.gigabytes for one in each), 0)
 
 
-def seconds(arguments):
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-    return time.perf_counter() - start
-
+JOBS = [f"{job}-{name}" for job in ("apply", "deploy", "freeze") for name in ("MobileNetV2", "ResNet50")]
+JOBS = [*JOBS[:2], "apply-VGG16", "convert-MobileNetV2", *JOBS[2:], "build-50"]
 
 if __name__ == "__main__":
-    print("| Job | patchlang | Peer | Ratio |\n|---|---|---|---|")
+    print("| Job | patchlang | Peer | Faster | Less memory |\n|---|---|---|---|---|")
     for job in sys.argv[1:] or JOBS:
-        commands = JOBS[job]()
-        ours, peer = map(min, zip(*([seconds(command) for command in commands] for _ in range(RUNS)), strict=True))
-        print(f"| {job} | {ours:.2f} s | {peer:.2f} s | {peer / ours:.1f} |", flush=True)
+        kind, name = job.split("-")
+        ours, theirs = map(best, zip(*(globals()[kind](name) for _ in range(RUNS)), strict=True))
+        ratios = f"{theirs.seconds / ours.seconds:.1f}x | {theirs.gigabytes / ours.gigabytes:.1f}x"
+        print(f"| {job} | {ours} | {theirs} | {ratios} |", flush=True)

@@ -17,6 +17,7 @@ from .formats.files import GraphFile, encode_binary
 from .formats.models import with_signature
 from .formats.writing import write_file
 from .graph import ops
+from .graph.flaws import blaming_flaws
 from .graph.snapshot import Ref, Snapshot
 from .report import Report, Result
 from .runtime.client import TensorFlow
@@ -76,7 +77,8 @@ class Task:
     def freeze(self, outputs: Sequence[str]) -> GraphFile:
         self._progress("freezing")
         self.unpacked.require_weights(self.job.tf)
-        self._notes = freeze(self.job, self.unpacked, outputs)
+        with blaming_flaws(lambda: self.job.model):
+            self._notes = freeze(self.job, self.unpacked, outputs)
         final, records = self.job.finish(), self.job.model.records()
         encoded = encode_binary(records, final.header)
         file = GraphFile(f"{self.file.name} (frozen)", encoded, replace(encoded.reread(records), outputs=final.outputs))
@@ -86,6 +88,10 @@ class Task:
 
     def conclude(self, path: Path | None, verify: bool, sources: Collection[Source] = ()) -> Result:
         """Check the edited model, and write it."""
+        with blaming_flaws(lambda: self.job.model):
+            return self._conclude(path, verify, sources)
+
+    def _conclude(self, path: Path | None, verify: bool, sources: Collection[Source]) -> Result:
         job, bench = self.job, self.bench
         final, file = self._frozen or (job.finish(), self.file)
         records = file.snapshot.records if self._frozen else job.model.records()

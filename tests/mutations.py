@@ -142,3 +142,26 @@ def canonical(graph):
 
     functions = {f.signature.name: (f.signature, nodes(f.node_def), dict(f.ret)) for f in graph.library.function}
     return nodes(graph.node), functions, graph.versions
+
+
+def damaged(graph, seed):
+    """With one node that TensorFlow would refuse."""
+    rng, graph = random.Random(seed), copy.deepcopy(graph)
+    nodes = rng.choice([graph.node, *(function.node_def for function in graph.library.function if function.node_def)])
+    node, other = rng.choice(nodes), rng.choice(nodes)
+    key = rng.choice(sorted(node.attr) or ["T"])
+    rng.choice(
+        [
+            lambda: node.attr.pop(key, None),
+            lambda: node.attr.clear(),
+            lambda: setattr(node.attr[key], "s", b"text"),
+            lambda: setattr(node.attr[key], rng.choice(["i", "type"]), rng.choice([0, 7, 20, 999])),
+            lambda: node.attr["value"].tensor.tensor_shape.dim.add(size=rng.choice([-1, 0, 3, 2**40])),
+            lambda: node.ClearField("input"),
+            lambda: node.input.insert(0, other.name),
+            lambda: node.input and node.input.pop(0),
+            lambda: node.input and node.input.__setitem__(0, rng.choice(["", "gone", other.name, f"{other.name}:9"])),
+            lambda: setattr(node, "op", rng.choice([other.op, other.op, "Unknown"])),
+        ]
+    )()
+    return graph

@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 from graphs import random_graph
-from mutations import canonical, mutated
-from support import assert_close, diffed, noise, patched, read, session, v1
+from mutations import canonical, damaged, mutated
+from support import assert_close, diffed, noise, patched, read, save, session, v1
 
 import patchlang
 
@@ -102,3 +102,14 @@ def test_text_is_read_as_protobuf_reads_it(seed, cli):
         assert cli("apply", name, "-e", "replace y with Neg(_)", "-o", "out.pbtxt")[0] == 0
         result = text_format.Parse(Path("out.pbtxt").read_text(), v1.GraphDef())
         assert_close(results(result), -results(graph))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_malformed_graph_gets_a_message(seed, cli):
+    graph = random_graph(seed)
+    save(graph, "whole.pb")
+    for damage in range(3):
+        save(damaged(graph, 100 * seed + damage))
+        for command in ("apply _ std/deploy", "view _", "diff whole.pb _", "check _ --target tflite", "run _"):
+            code, _, err = cli(*command.replace("_", "model.pb").split(), "--timeout", 2)
+            assert code < 2 or err.startswith("error: ")

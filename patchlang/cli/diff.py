@@ -24,7 +24,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     process.warm_up()
-    from ..formats.models import open_model
     from ..formats.writing import write_files
     from ..runtime.client import TensorFlow
     from ..tools.diff.models import diff_models
@@ -37,7 +36,7 @@ def run(arguments: Namespace) -> int:
         terminal.progress() as progress,
         TensorFlow(arguments.load_op, arguments.timeout) as tf,
         options.model(arguments) as old,
-        open_model(arguments.new, arguments.signature, arguments.tags) as new,
+        options.model(arguments, arguments.new) as new,
     ):
         found = diff_models(old, new, tf, npz, progress)
     if output and found.weights and (output.parent / npz).exists() and not _is_own(output):

@@ -60,10 +60,22 @@ def shared(arguments: Namespace) -> dict[str, Any]:
 
 
 @contextmanager
-def model(arguments: Namespace, graphless: bool = False) -> Iterator[GraphFile]:
+def model(arguments: Namespace, path: Path | None = None, graphless: bool = False) -> Iterator[GraphFile]:
     from ..formats.models import open_model
+    from ..graph.flaws import blaming_flaws
+    from ..graph.model import Model
 
-    with open_model(arguments.model, arguments.signature, arguments.tags, graphless=graphless) as file:
+    def with_ops() -> Model:
+        from ..runtime.client import TensorFlow
+
+        with TensorFlow() as tf:
+            ops = tf.ops
+        return Model(file.snapshot, lambda: ops)
+
+    with (
+        open_model(path or arguments.model, arguments.signature, arguments.tags, graphless=graphless) as file,
+        blaming_flaws(with_ops),
+    ):
         yield file
 
 

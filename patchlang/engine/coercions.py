@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import InputError, MisfitError
+from ..diagnostics import InputError, MisfitError, shortened
 from ..edit.literals import show
 from ..graph.node import Tensor
 from ..graph.schema import AttrValue
@@ -35,6 +35,13 @@ def number(value: Any, what: str) -> float:
     if not isinstance(value, int | float | np.floating) or isinstance(value, bool):
         raise mismatch(f"{what} must be a number", value)
     return float(value)
+
+
+def file_name(value: Any) -> str:
+    written = text(value, "the path")
+    if not written.isprintable() or max(map(len, written.encode().split(b"/"))) > 255:
+        raise InputError(f"no file can be named {shortened(written)}")
+    return written
 
 
 def text(value: Any, what: str) -> str:

@@ -28,7 +28,7 @@ from ..graph.shapes import Shape
 from ..graph.snapshot import MAX_GRAPH_BYTES
 from ..runtime import data
 from . import names, operators
-from .coercions import MAX_ITEMS, items, mismatch, number, plain, text, too_large, whole
+from .coercions import MAX_ITEMS, file_name, items, mismatch, number, plain, text, too_large, whole
 from .scope import Scope
 
 # Their first argument is a tensor, so a word such as `double` names a node there.
@@ -169,7 +169,7 @@ class Functions:
             raise MisfitError(f"{show(values)} cannot have the shape {show(shape)}") from None
 
     def load(self, path: Any, key: Any = None) -> Array | data.DataSet:
-        file = self._span.source.folder / text(path, "the path")
+        file = self._span.source.folder / file_name(path)
         return data.load(file, self._job.tf, None if key is None else text(key, "the key"))
 
     def random(self, shape: Any, low: Any = 0.0, high: Any = 1.0) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..diagnostics import InputError, MisfitError, PatchlangError, did_you_mean, listing, located, shortened
 from ..edit.editor import Editor
+from ..graph.flaws import blaming_flaws
 from ..graph.snapshot import Origin
 from ..passes.fold_branches import fold_branches
 from ..passes.fold_constants import fold_constants
@@ -20,7 +21,7 @@ from ..runtime.values import Values
 from ..syntax import tree
 from ..syntax.library import locate
 from ..syntax.parser import parse_patch, read_patch
-from .coercions import text
+from .coercions import file_name, text
 from .definitions import define
 from .expressions import evaluate, holds
 from .job import Job, Step
@@ -51,7 +52,8 @@ def run_patch(
         job.steps.append(step := Step(statement.span, model.latest))
         tally, logged = model.tally.copy(), len(model.log)
         try:
-            _run(statement, scope)
+            with located(statement.span), blaming_flaws(lambda: model):
+                _run(statement, scope)
         except RecursionError:
             raise InputError("this nests too deeply", span=statement.span) from None
         step.snapshot = model.snapshot()
@@ -111,7 +113,7 @@ def _if(statement: tree.If, scope: Scope) -> None:
 def _use(statement: tree.Use, scope: Scope) -> None:
     job = scope.job
     with located(statement.path.span):
-        written = text(evaluate(statement.path, scope), "the path")
+        written = file_name(evaluate(statement.path, scope))
         path, name = locate(written, statement.span.source.folder)
         if (key := path.resolve()) in scope.file.users:
             raise InputError(f"{name} uses itself, which would never end")

@@ -11,7 +11,7 @@ from google.protobuf import text_format
 from google.protobuf.message import Message
 
 _TOKEN = re.compile(r"""#[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[\w.+-]+|\S""")
-_LINE_END = re.compile(r"[ \t]*[,;]?(?:[ \t]*(?:#[^\n]*)?\r?\n)?")
+_LINE_END = re.compile(r"(?:(?:\s|#[^\n]*\n)*[,;])?(?:[ \t]*(?:#[^\n]*)?\r?\n)?")
 _OPENERS, _CLOSERS = frozenset("{<["), frozenset("}>]")
 
 

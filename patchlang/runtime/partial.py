@@ -16,7 +16,7 @@ _OTHER_MASKS = ("ellipsis_mask", "new_axis_mask")
 def partial_shape(tensor: Tensor, shape_of: Callable[[Tensor], Shape], depth: int = 7) -> Shape:
     """The whole numbers in a scalar or vector, with -1 for each that is unknown."""
     node = tensor.node
-    if node.op == "Shape":
+    if node.op == "Shape" and node.inputs:
         return shape_of(node.inputs[0])
     if node.op == "Const":
         value = attrs.value_of(node, "value")

@@ -13,7 +13,7 @@ from ...graph.node import Node
 from ...graph.snapshot import Snapshot
 from ...syntax import tree
 from .. import names
-from ..coercions import text
+from ..coercions import file_name, text
 from ..expressions import evaluate
 from ..scope import Scope
 from ..selectors import Match, each
@@ -97,7 +97,7 @@ def _check_attrs(node: Node) -> None:
 
 def import_graph(statement: tree.ImportGraph, scope: Scope) -> None:
     with located(statement.path.span):
-        other = read_graph(statement.span.source.folder / text(evaluate(statement.path, scope), "the path"))
+        other = read_graph(statement.span.source.folder / file_name(evaluate(statement.path, scope)))
     merge(scope.job.editor, other.snapshot, names.spelled(statement.prefix, scope).rstrip("/") + "/")
 
 

@@ -20,7 +20,7 @@ from ...syntax import tree
 from ...targets.profile import load_profile
 from ...verify.claims import Equals, Feed, Unchanged
 from .. import expressions, names, selectors
-from ..coercions import number, text
+from ..coercions import file_name, number, text
 from ..job import Job
 from ..obstacles import obstacles
 from ..scope import Scope
@@ -51,7 +51,7 @@ def expect_count(statement: tree.ExpectCount, scope: Scope) -> None:
 
 def expect_target(statement: tree.ExpectTarget, scope: Scope) -> None:
     with located(statement.name.span):
-        name = text(expressions.evaluate(statement.name, scope), "a target")
+        name = file_name(expressions.evaluate(statement.name, scope))
         profile = load_profile(name, statement.span.source.folder)
     if found := obstacles(scope.job, profile):
         notes = [f"{each.cause}: {listing(each.nodes, most=2)}" for each in found[:8]]

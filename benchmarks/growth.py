@@ -1,0 +1,55 @@
+"""Times every command, pass and library patch on small and large models, to show how the cost grows.
+
+python benchmarks/growth.py [tiny|transformer|nodes|megabytes ...] [WORD ...]
+
+A WORD keeps only the jobs that have it in their name.
+"""
+
+import sys
+
+from measure import cost
+from models import BUILD, model
+from run import OUT, RELUS
+
+from patchlang.syntax.library import library
+
+SIZES = {"tiny": ["nodes-25"], "transformer": ["transformer-12"]}
+SIZES |= {"nodes": ["nodes-10000", "nodes-100000"], "megabytes": ["megabytes-190", "megabytes-1900"]}
+PASSES = ["fold constants", "fold branches", "inline functions", "unroll loops", "merge duplicates", "prune"]
+API = "import sys, patchlang; patchlang.apply(sys.argv[1], text=sys.argv[2]).graph"
+
+
+def jobs(path):
+    commands = {
+        "--help": ["--help"],
+        "apply": ["apply", path, "-e", RELUS, "-o", OUT],
+        "diff": ["diff", path, OUT, "-o", BUILD / "out.gpatch"],
+        "inspect": ["inspect", path],
+        "inspect --nodes": ["inspect", path, "--nodes"],
+        "find": ["find", path, "Relu|Relu6($x)"],
+        "run": ["run", path],
+        "convert": ["convert", path, BUILD / "out.pbtxt"],
+        "convert back": ["convert", BUILD / "out.pbtxt", OUT],
+        "check": ["check", path, "--target", "opencv", "--fix", BUILD / "out.gpatch"],
+        "view": ["view", path, "-o", BUILD / "out.html"],
+        "view a patch": ["view", path, "-e", RELUS, "-o", BUILD / "out.html"],
+    }
+    commands |= {name: ["apply", path, "-e", name, "--check"] for name in [*PASSES, "sort nodes"]}
+    commands |= {name: ["apply", path, name, "--check"] for name in library()}
+    return {name: ["-m", "patchlang", *words] for name, words in commands.items()} | {
+        "Python": ["-c", API, path, RELUS]
+    }
+
+
+if __name__ == "__main__":
+    words = [word for word in sys.argv[1:] if word not in SIZES]
+    for kind in [kind for kind in sys.argv[1:] if kind in SIZES] or SIZES:
+        tables = [jobs(model(name)) for name in SIZES[kind]]
+        names = [name for name in tables[0] if any(word in name for word in words or [""])]
+        print(f"\n| {kind} | {' | '.join(SIZES[kind])} | Growth |\n|---|{'---|' * len(tables)}---|", flush=True)
+        smaller = [{name: cost(*table[name], allowed=(0, 1)) for name in names} for table in tables[:-1]]
+        for name in names:
+            costs = [*(each[name] for each in smaller), cost(*tables[-1][name], allowed=(0, 1))]
+            growth = f"{costs[-1].seconds / costs[0].seconds:.1f}x, {costs[-1].gigabytes / costs[0].gigabytes:.1f}x"
+            cells = [str(each) + " (exit 1)" * each.code for each in costs]
+            print(f"| {name} | {' | '.join(cells)} | {growth * bool(smaller)} |", flush=True)
