@@ -25,7 +25,7 @@ from patchlang.runtime.client import TensorFlow
 from patchlang.tools.infer import infer
 
 v1 = tf.compat.v1
-FAULTS, HARMLESS = 60, 20  # tries for each graph
+FAULTS, HARMLESS = 100, 30  # tries for each graph
 MATTERS = 1e-3  # of an output's largest value
 UNARY = ["Relu", "Relu6", "Tanh", "Sigmoid", "Elu", "Softplus", "Rsqrt", "Sqrt", "Abs"]
 BINARY = ["Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum"]

@@ -13,7 +13,7 @@ from run import OUT, RELUS
 
 from patchlang.syntax.library import library
 
-SIZES = {"tiny": ["nodes-25"], "transformer": ["transformer-12"]}
+SIZES = {"tiny": ["nodes-26"], "transformer": ["transformer-12"]}
 SIZES |= {"nodes": ["nodes-10000", "nodes-100000"], "megabytes": ["megabytes-190", "megabytes-1900"]}
 PASSES = ["fold constants", "fold branches", "inline functions", "unroll loops", "merge duplicates", "prune"]
 API = "import sys, patchlang; patchlang.apply(sys.argv[1], text=sys.argv[2]).graph"
@@ -47,9 +47,9 @@ if __name__ == "__main__":
         tables = [jobs(model(name)) for name in SIZES[kind]]
         names = [name for name in tables[0] if any(word in name for word in words or [""])]
         print(f"\n| {kind} | {' | '.join(SIZES[kind])} | Growth |\n|---|{'---|' * len(tables)}---|", flush=True)
-        smaller = [{name: cost(*table[name], allowed=(0, 1)) for name in names} for table in tables[:-1]]
+        smaller = [{name: cost(*table[name], allowed=range(4)) for name in names} for table in tables[:-1]]
         for name in names:
-            costs = [*(each[name] for each in smaller), cost(*tables[-1][name], allowed=(0, 1))]
+            costs = [*(each[name] for each in smaller), cost(*tables[-1][name], allowed=range(4))]
             growth = f"{costs[-1].seconds / costs[0].seconds:.1f}x, {costs[-1].gigabytes / costs[0].gigabytes:.1f}x"
-            cells = [str(each) + " (exit 1)" * each.code for each in costs]
+            cells = [str(each) + f" (exit {each.code})" * bool(each.code) for each in costs]
             print(f"| {name} | {' | '.join(cells)} | {growth * bool(smaller)} |", flush=True)

@@ -1,5 +1,6 @@
 """The time and memory of a whole process, with all that it starts."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 
 class Cost(NamedTuple):
@@ -25,25 +28,21 @@ def cost(*arguments, allowed=(0,)):
 
     def watch():
         while not done.wait(0.02):
-            with suppress(OSError, IndexError):
-                for pid in _family(process.pid):
+            with suppress(OSError, IndexError, psutil.Error):
+                for pid in [process.pid, *(child.pid for child in process.children(recursive=True))]:
                     peaks[pid] = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=log)
+        process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=log)
         threading.Thread(target=watch).start()
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # psutil's own wait polls
         code, seconds = process.wait(), time.perf_counter() - start
         done.set()
         log.seek(0)
-        assert code in allowed, log.read()
+        said = log.read()
+        assert code in allowed and "Traceback" not in said, said
     return Cost(seconds, sum(peaks.values()) / 1e9, code)
-
-
-def _family(pid):
-    yield pid
-    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-        yield from _family(child)
 
 
 def best(costs):

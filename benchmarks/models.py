@@ -56,7 +56,7 @@ def transformer(layers):
 
 
 def blocks(count, width):
-    """Residual blocks of 25 nodes, with something for each pass to do."""
+    """Residual blocks of 26 nodes, with something for each pass to do."""
     import numpy as np
     import tensorflow as tf
 
@@ -91,7 +91,7 @@ def make(name, path):
         case ["transformer", layers]:
             path.write_bytes(transformer(int(layers)).SerializeToString())
         case ["nodes", count]:
-            path.write_bytes(blocks(int(count) // 25, 4).SerializeToString())
+            path.write_bytes(blocks(int(count) // 26, 4).SerializeToString())
         case ["megabytes", count]:
             path.write_bytes(blocks(int(count) // 19, 2176).SerializeToString())
         case _:

@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
     from ..runtime.client import TensorFlow
     from ..targets.profile import built_in, load_profile
     from ..task import frozen
-    from ..tools.fix import Fix
+    from ..tools.fix import best_patch
     from ..tools.targeting import Deployment, described
 
     options.spare_inputs(arguments.fix, arguments.model, arguments.target)
@@ -50,8 +50,7 @@ def run(arguments: Namespace) -> int:
             target = (
                 Path(os.path.relpath(arguments.target, arguments.fix.parent)).as_posix() if is_own else profile.name
             )
-            fix = Fix(deployment, target, arguments.fix.parent, arguments.load_op, arguments.timeout)
-            text, stage = fix.best(graph, stages, progress)
+            text, stage = best_patch(deployment, stages, target, arguments.fix.parent, progress)
             write_file(arguments.fix, [text.encode()])
         mends, left = dict(reversed(stage.mends)), {obstacle.cause for obstacle in stage.obstacles}
         facts = {

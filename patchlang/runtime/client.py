@@ -44,9 +44,15 @@ class TensorFlow:
         if self._libraries:
             self._process.stop()
         elif self._process.is_alive:
-            if self._graphs or self._weights:
-                self._process.post("reset")
+            self.reset()
             process.release(self._process)
+
+    def reset(self) -> None:
+        """Free all graphs and weights. Those who still need theirs will find them closed, and open them again."""
+        if self._graphs or self._weights:
+            self._process.post("reset")
+        self._graphs.clear()
+        self._weights.clear()
 
     def call(self, name: str, *arguments: Any) -> Any:
         if not self._process.is_alive:
@@ -91,7 +97,7 @@ class TensorFlow:
         return key
 
     def is_open(self, key: int | None) -> bool:
-        return key in self._graphs and self._process.is_alive
+        return key in self._graphs and not self._process.is_stopped
 
     def close(self, key: int | None) -> None:
         if self.is_open(key):

@@ -62,6 +62,11 @@ class Process:
     def is_alive(self) -> bool:
         return self.owner == os.getpid() and self._child.poll() is None
 
+    @property
+    def is_stopped(self) -> bool:
+        """As far as is known, without asking the system."""
+        return self._child.returncode is not None
+
     def call(self, name: str, arguments: Sequence[Any], timeout: float) -> Any:
         assert self._child.stdin
         try:
@@ -79,7 +84,7 @@ class Process:
     def post(self, name: str) -> None:
         """Make a call that cannot fail, without waiting for it."""
         assert self._child.stdin
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # it may have died
             send(self._child.stdin, [name, [], None])
 
     def stop(self) -> None:

@@ -3,43 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from ..api import apply
 from ..diagnostics import PatchlangError, Source, listing
-from ..formats.files import GraphFile
+from ..syntax.parser import parse_patch
+from ..task import Task
 from .spelling import comment, quoted
 from .targeting import Deployment, Stage, cut_for
 
 _EXPECTATIONS = ("expect unchanged", "expect unchanged within 2e-3", "expect unchanged if comparable")
 
 
-@dataclass
-class Fix:
-    deployment: Deployment
-    target: str  # as the patch names it
-    folder: Path  # that the patch goes in
-    load_ops: list[Path]
-    timeout: float
+def best_patch(
+    deployment: Deployment, stages: list[Stage], target: str, folder: Path, progress: Callable[[str], None]
+) -> tuple[str, Stage]:
+    """The patch that gets furthest and applies. `target` is as the patch names it, and `folder` is where that goes."""
+    banned: set[str] = set()
+    while True:
+        try:
+            return _strictest(deployment, stages[-1], target, folder, progress), stages[-1]
+        except PatchlangError as error:
+            mends = [mend for _, mend in stages[-1].mends]
+            if not mends:
+                raise error.headed(
+                    "no patch can be written, since the model does not pass the check as it is"
+                ) from None
+            span = error.span
+            while span and span.source.used_at:
+                span = span.source.used_at
+            if span and span.text in mends:  # the others may do without it
+                banned.add(span.text)
+                stages = deployment.mend(progress, stages[: mends.index(span.text) + 1], banned)
+            else:
+                stages = stages[:-1]
 
-    def best(self, model: GraphFile, stages: list[Stage], progress: Callable[[str], None]) -> tuple[str, Stage]:
-        """The patch that gets furthest and applies, with the strictest expectation that holds."""
-        failure = None
-        for stage in reversed(stages):
-            # A mend may be meant to change the outputs, as that of a dropout with a fixed seed is.
-            for expectation in (*_EXPECTATIONS, None):
-                text = "\n".join(_lines(self.deployment, stage, self.target, expectation)) + "\n"
-                try:
-                    source = Source("the patch", text, self.folder)
-                    apply(model, source, load_ops=self.load_ops, timeout=self.timeout, progress=progress)
-                    return text, stage
-                except PatchlangError as error:
-                    failure = error
-                    if error.span is None or error.span.text != expectation:
-                        break
-        assert failure
-        raise failure.headed("no patch can be written, since the model does not pass the check as it is")
+
+def _strictest(deployment: Deployment, stage: Stage, target: str, folder: Path, progress: Callable[[str], None]) -> str:
+    """A mend may be meant to change the outputs, as that of a dropout with a fixed seed is."""
+
+    def applied(expectation: str | None) -> str:
+        text = "\n".join(_lines(deployment, stage, target, expectation)) + "\n"
+        deployment.tf.reset()
+        task = Task(deployment.file, deployment.tf, progress)
+        task.patch([parse_patch(Source("the patch", text, folder))], {})
+        task.conclude(None, verify=True)
+        return text
+
+    for expectation in _EXPECTATIONS:
+        try:
+            return applied(expectation)
+        except PatchlangError as error:
+            if error.span is None or error.span.text != expectation or error.span.source.used_at:
+                raise
+    return applied(None)
 
 
 def _lines(deployment: Deployment, stage: Stage, target: str, expectation: str | None) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,7 +40,7 @@ class Deployment:
     def __init__(
         self, file: GraphFile, tf: TensorFlow, profile: Profile, inputs: Sequence[str], outputs: Sequence[str]
     ) -> None:
-        self._name, self._tf, self.profile = file.name, tf, profile
+        self.file, self.tf, self.profile = file, tf, profile
         self.inputs, self.outputs = list(inputs), [quoted(name) for name in outputs]
         job = Job(file.name, file.snapshot, tf)
         for option, keyword, items in (("--output", "outputs", self.outputs), ("--input", "inputs", self.inputs)):
@@ -57,12 +57,14 @@ class Deployment:
         self._unlisted = {node.id for node in job.unlisted}
         self.start = self._stage(job)
 
-    def mend(self, progress: Callable[[str], None]) -> list[Stage]:
+    def mend(
+        self, progress: Callable[[str], None], done: Sequence[Stage] = (), banned: Container[str] = ()
+    ) -> list[Stage]:
         """Take the first obstacle that has a mend which helps, until there is none. Gives every stage."""
-        stages, tried = [self.start], set[tuple[int, str, str]]()
+        stages, tried = list(done) or [self.start], set[tuple[int, str, str]]()
         while len(stages) <= _MOST_MENDS:
             stage = stages[-1]
-            options = [(each, mend) for each in stage.obstacles for mend in each.mends]
+            options = [(each, mend) for each in stage.obstacles for mend in each.mends if mend not in banned]
             for obstacle, mend in options:
                 if (key := (len(stages), obstacle.cause, mend)) not in tried:
                     tried.add(key)
@@ -82,7 +84,7 @@ class Deployment:
 
     def _after(self, stage: Stage, obstacle: Obstacle, mend: str) -> Stage | None:
         """None if the mend does not fit this model, or does nothing for the obstacle."""
-        job = Job(self._name, stage.snapshot, self._tf)
+        job = Job(self.file.name, stage.snapshot, self.tf)
         try:
             _run(job, parse_patch(Source("mend", mend)))
             after = self._stage(job) if job.model.log else None
