@@ -127,12 +127,21 @@ class Shapes(Analysis[_Mirrored]):
         links = self._links(node.inputs)
         if links is None or not self.tf.is_safe(node.op) or self.model.calls_functions(node.op):
             return None, [], [], []
+        if node.op in ops.MEASURES:
+            links = list(map(self._fenced, node.inputs, links))
         try:
             is_computed = node.op == "Reshape" and attrs.whole_input(node, 1) is None
             known = [partial_shape(node.inputs[-1], self._known)] if is_computed and node.inputs else []
             return node.op, pack_attrs(node), grouped(node, links), known
         except RunError:
             return None, [], [], []
+
+    def _fenced(self, tensor: Tensor, link: Any) -> Any:
+        """To compute a shape that is not fully known, TensorFlow would search all upstream, up to a stateful op."""
+        fence = _Mirrored(tensor.node, 1, False, [])
+        types = [(tensor.dtype or dtypes.FLOAT32).enum]
+        self._queue.append((fence, [fence.key, "GuaranteeConst", [], [(False, [link])], types, []]))
+        return fence.key, 0
 
     def _links(self, tensors: Sequence[Tensor]) -> list[Any] | None:
         """None if one of the tensors is not in the mirror, as round a loop."""
