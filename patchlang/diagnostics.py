@@ -151,6 +151,19 @@ def accessing(path: Path, verb: str = "read") -> Iterator[None]:
         raise InputError(f"cannot {verb} {path}: line {line} is not UTF-8 text") from error
 
 
+@contextmanager
+def short_of_means() -> Iterator[None]:
+    """For what can fail anywhere: memory, a temporary file, or room for what is printed."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"the system refuses: {error}") from None
+    except MemoryError:
+        raise InputError("patchlang ran out of memory") from None
+
+
 def printable(text: str) -> str:
     """Escape control characters, so that a name in a model cannot drive a terminal or forge a line."""
     if text.isprintable():

@@ -206,6 +206,11 @@ def test_a_glob_takes_each_model_once():
         assert found == expected.split()
 
 
+def test_the_file_as_an_editor_saves_it(repo, cli):
+    Path("ci.yml").write_bytes("\ufeffmodels:\r\n\t- model: models/a.pb\r\n\t\toutput: out.pb\r\n".encode())
+    assert statuses(cli, "ci.yml") == ["built"] and read("out.pb") == read("models/a.pb")
+
+
 def test_a_report_replaces_no_input(repo, cli):
     for name in ("models/a.pb", "scale.gpatch", "patchlang.yaml"):
         assert "would be lost" in cli("build", "--markdown", name)[2]

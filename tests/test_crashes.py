@@ -77,3 +77,11 @@ def test_no_room_to_write(versions):
     running = start(PATCHES[0], preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20)))
     assert running.communicate()[1].startswith("error: cannot write out/result") and running.returncode == 2
     assert contents() == versions[1] and os.listdir("out") == ["result"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_no_room_to_print(net):
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "patchlang", "inspect", save(net)]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2 and done.stderr.startswith("error: ") and "No space left" in done.stderr

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import __version__
-from ..diagnostics import InputError, PatchlangError
+from ..diagnostics import InputError, PatchlangError, short_of_means
 from . import apply, build, check, convert, diff, find, freeze, inspect, run, view
 from .terminal import print_json
 
@@ -28,7 +28,10 @@ def execute(argv: Sequence[str]) -> int:
     """Run one command, and give its exit code."""
     try:
         arguments = _parse(argv)
-        return _COMMANDS[arguments.command].run(arguments) or 0
+        with short_of_means():
+            code: int = _COMMANDS[arguments.command].run(arguments) or 0
+            sys.stdout.flush()
+            return code
     except PatchlangError as error:
         print(error, file=sys.stderr)
         if "--json" in argv:
@@ -48,6 +51,8 @@ def main() -> NoReturn:
         code = 130
     except BrokenPipeError:
         code = 141
+    except OSError:  # what could not be printed is still waiting to be
+        code = InputError.exit_code
     os._exit(code)  # freeing a graph piece by piece takes long; the worker ends with its pipe
 
 

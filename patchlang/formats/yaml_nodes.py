@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import yaml
@@ -18,7 +19,8 @@ _MOST_VALUES = 100_000  # aliases can make a short file stand for any number
 
 class YamlReader:
     def __init__(self, source: Source) -> None:
-        self.source = source
+        # YAML has no tabs for indenting. At two spaces each, a key lines up with that after a list's dash.
+        self.source = replace(source, text=re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(2), source.text))
         self._values = 0
 
     def document(self) -> Any:

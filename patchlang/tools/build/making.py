@@ -12,7 +12,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...api import apply, read_patches
-from ...diagnostics import InputError, PatchlangError, Source, accessing, counted, located, watching_reads
+from ...diagnostics import (
+    InputError,
+    PatchlangError,
+    Source,
+    accessing,
+    counted,
+    located,
+    short_of_means,
+    watching_reads,
+)
 from ...formats.models import Place
 from ...report import Report
 from ...resources import PATCHES
@@ -21,7 +30,7 @@ from ...syntax.parser import parse_parameter, read_patch
 from .cache import digest, files_of
 from .config import SIDE_BY_SIDE, Entry, Setting
 from .globs import is_among
-from .outcome import Outcome
+from .outcome import Outcome, Status
 
 
 def make(entry: Entry, writes: bool) -> Outcome:
@@ -39,15 +48,12 @@ def make(entry: Entry, writes: bool) -> Outcome:
             read[key(path)] = digest(path)
 
     try:
-        with watching_reads(note):
+        with short_of_means(), watching_reads(note):
             report = _apply(entry, demand, writes)
         written = {key(Path(report.written)): digest(Path(report.written))} if report.written else {}
-        outcome = Outcome(
-            *(report.model, report.written or entry.name, "built" if writes else "checked"),
-            *(_summary(report), str(report)),
-            report=report.to_json(),
-            written=written,
-        )
+        status: Status = "built" if writes else "checked"
+        outcome = Outcome(report.model, report.written or entry.name, status, _summary(report), str(report))
+        outcome.report, outcome.written = report.to_json(), written
     except PatchlangError as error:
         if entry.target and error.span and error.span.source is demand:
             error.span = entry.target.span

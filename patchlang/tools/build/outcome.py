@@ -5,16 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ...diagnostics import PatchlangError, Span
+from ...diagnostics import PatchlangError
 from ...resources import PATCHES
 from .config import Entry
+
+Status = Literal["built", "checked", "skipped", "failed"]
 
 
 @dataclass
 class Outcome:
     model: str
     output: str
-    status: Literal["built", "checked", "skipped", "failed"]
+    status: Status
     summary: str
     text: str  # the report or the error, as `apply` prints it
     seconds: float = 0
@@ -28,12 +30,12 @@ class Outcome:
     def failure(entry: Entry, error: PatchlangError) -> Outcome:
         error.span = error.span or entry.model.span
         model = str(entry.path(entry.model))
-        return Outcome(model, entry.name, "failed", error.message, str(error), error=in_own_file(error))
+        return Outcome(model, entry.name, "failed", error.message, str(error), error=_in_own_file(error))
 
 
-def in_own_file(error: PatchlangError) -> dict[str, Any]:
+def _in_own_file(error: PatchlangError) -> dict[str, Any]:
     """The error as JSON. One inside the library is placed at the line that used that."""
-    span: Span | None = error.span
+    span = error.span
     while span and span.source.folder.is_relative_to(PATCHES):
         span = span.source.used_at
-    return type(error)(error.message, *error.notes, span=span).to_json() if span is not error.span else error.to_json()
+    return type(error)(error.message, *error.notes, span=span).to_json()
