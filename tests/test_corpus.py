@@ -48,18 +48,12 @@ FROZEN = [
 
 BUNDLES = [row for row in ROWS if row["kind"] in ("savedmodel", "checkpoint")]
 SUBTRACT = "replace any Add|AddV2($a, $b) where dtype($a) == float32 with Sub($a, Neg($b)); expect unchanged"
+EXAMPLE = tf.train.Example(features={"feature": {"x": tf.train.Feature(float_list={"value": [3]})}})
 # An output of each checkpoint that runs, and inputs for it.
 CHECKPOINTS = {
     "fsrcnn_ckpt": ("NCHW_output", {"IteratorGetNext": noise(1, 8, 8, 1)}),
     "model": ("Add", {"X": noise(3)}),
-    "export": (
-        "y",
-        {
-            "tf_example": [
-                tf.train.Example(features={"feature": {"x": {"float_list": {"value": [3]}}}}).SerializeToString()
-            ]
-        },
-    ),
+    "export": ("y", {"tf_example": [EXAMPLE.SerializeToString()]}),
     "amzn_model.ckpt": ("preds", {"Placeholder": noise(1, 20, 1)}),
     "CharClassifier-en": ("add_1", {"x": noise(1, 4096)}),
 }

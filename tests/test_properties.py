@@ -90,7 +90,7 @@ def test_text_is_read_as_protobuf_reads_it(seed, cli):
     graph, rng = random_graph(seed), random.Random(seed)
     for index, size in enumerate([900, 5000, 5000]):
         awkward = np.array(rng.choices(b"\\\"'\n#{ a7?\0\xff\xc3\xa9", k=size), np.uint8)
-        settings = {"dtype": {"type": 4}, "value": {"tensor": tf.make_tensor_proto(awkward)}}
+        settings = {"dtype": v1.AttrValue(type=4), "value": v1.AttrValue(tensor=tf.make_tensor_proto(awkward))}
         graph.node.add(name=f"bytes{index}", op="Const", attr=settings)
     styles = ("as_one_line", "pointy_brackets", "use_short_repeated_primitives", "as_utf8", "use_index_order")
     text = text_format.MessageToString(graph, **{style: rng.random() < 0.3 for style in styles})

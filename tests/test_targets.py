@@ -18,6 +18,8 @@ from patchlang.targets.profile import built_in
      ("conv1d", "opencv", False), ("lstm", "tflite", False), ("cnn", "tflite", True), ("gelu", "tf2onnx", False)],
 )  # fmt: skip
 def test_the_converter_takes_the_mended_model(name, target, works):
+    if name == "gelu" and tf.__version__.startswith("2.16."):
+        pytest.skip("this TensorFlow's GELU converts as it is")
     case = targets.Case(name, Path(save(zoo.frozen(name))).resolve(), "x", [1, *zoo.MODELS[name][0]], "Identity")
     verdicts, (original, _, fixed) = targets.trial(case, target, Path.cwd())
     before, after = targets.failures(case, target, [original, fixed])

@@ -92,7 +92,7 @@ def test_hostile_text_stays_text(view):
 
 
 def test_a_large_flat_graph_is_folded_and_all_of_it_can_be_reached(view):
-    graph = v1.GraphDef(node=[{"name": "n0", "op": "Placeholder", "attr": {"dtype": {"type": 1}}}])
+    graph = v1.GraphDef(node=[{"name": "n0", "op": "Placeholder", "attr": {"dtype": v1.AttrValue(type=1)}}])
     for index in range(1, 3000):
         graph.node.add(name=f"n{index}", op="AddV2", input=[f"n{index - 1}", "n0"]).attr["T"].type = 1
     page = view(save(graph))

@@ -26,11 +26,12 @@ def variables(file: GraphFile, tf: TensorFlow) -> dict[str, Any]:
         origins = tracing.origins(model, bundle) if bundle else {}
         keys = {node: origin[0].key for node, origin in origins.items() if isinstance(origin, list)}
         trainable = _trainable(bundle.meta, nodes, keys) if bundle else None
+        is_tf2 = bundle and keys and bundle.meta.HasField("object_graph_def")  # which also has some for assets' paths
         rows = [
             {"name": node.name, **typed(attrs.value_of(node, "dtype"), model.declared_shape(node))}
             | {"trainable": None if trainable is None else node in trainable, "key": keys.get(node)}
             for node in nodes
-            if node in keys or not keys or _is_declared(node, model)
+            if node in keys or not is_tf2
         ]
     for row in rows:
         row["size"] = math.prod(row["shape"]) if shapes.is_known(row["shape"]) else 0
@@ -40,11 +41,6 @@ def variables(file: GraphFile, tf: TensorFlow) -> dict[str, Any]:
         "total": total,
         "trainable": trained if any(r["trainable"] is not None for r in rows) else None,
     }
-
-
-def _is_declared(node: Node, model: Model) -> bool:
-    """TensorFlow 2 also keeps each asset's path in a variable."""
-    return str(attrs.value_of(node, "dtype")) != "string"
 
 
 def _trainable(meta: Any, nodes: list[Node], keys: dict[Node, str]) -> set[Node] | None:
