@@ -11,7 +11,7 @@ from models import BUILD, model
 
 HERE = Path(__file__).parent
 OUT = BUILD / "out.pb"
-RUNS = 3
+RUNS = 5
 RELUS = """
 replace any Relu($x) with Maximum($x, 0)
 replace any Relu6($x) with Minimum(Maximum($x, 0), 6)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -76,11 +75,11 @@ def read_graph(path: Path) -> GraphFile:
 
 
 def read_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        if size > MAX_GRAPH_BYTES and (size > _MAX_TEXT_BYTES or not is_text(file.peek())):
-            raise InputError(f"{path} is over the limit of 2 GB for a graph")
-        return file.read()
+    if (size := path.stat().st_size) > MAX_GRAPH_BYTES:
+        with path.open("rb") as file:
+            if size > _MAX_TEXT_BYTES or not is_text(file.peek()):
+                raise InputError(f"{path} is over the limit of 2 GB for a graph")
+    return path.read_bytes()
 
 
 def decode_graph(data: bytes, name: str) -> GraphFile:

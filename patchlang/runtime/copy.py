@@ -28,6 +28,8 @@ def _plain_config() -> bytes:
 
 
 CONFIG = _plain_config()
+# For each shape that is not fully known, TensorFlow searches all upstream, up to a stateful op. This one does nothing.
+FENCE = "GuaranteeConst"
 
 # Unsafe ops that only watch their first input go by.
 _WATCHERS = frozenset({"Print", "Copy", "CopyHost", "DebugIdentity", "DebugIdentityV2", "DebugIdentityV3"})
@@ -117,6 +119,8 @@ class Copy:
                 yield self._gather(node, [self._spell(tensor) for tensor in node.inputs[:1]])
             elif node in transposed:
                 yield from self._channels_last(node)
+            elif node.op == "Shape" and not self._in_function and _reads_floats(node):
+                yield from self._fenced(node)
             elif (
                 node.weights is not None
                 and not self._in_function
@@ -150,6 +154,12 @@ class Copy:
             self.feeds.setdefault(Tensor(node), proto.name)
         self._check_callees(node)
         return proto
+
+    def _fenced(self, node: Node) -> Iterator[NodeDef]:
+        proto = self._plain(node)
+        yield NodeDef(name=f"{proto.name}/{_OWN}", op=FENCE, input=proto.input[:1], attr={"T": proto.attr["T"]})
+        proto.input[0] = f"{proto.name}/{_OWN}"
+        yield proto
 
     def _fill(self, state: Node) -> list[tuple[str, DType | None]]:
         """Adds a node that puts stored values in a variable or table. Gives its placeholders."""
@@ -249,6 +259,10 @@ def unknown_op(node: Node) -> RunError:
     error = RunError(f"node '{node}' has the op {node.op}, which TensorFlow does not know")
     error.notes.append(f"load its library with --load-op, or declare its outputs: extern op {node.op} -> float32[…]")
     return error
+
+
+def _reads_floats(node: Node) -> bool:
+    return "T" in node.proto.attr and [tensor.dtype for tensor in node.inputs] == [dtypes.FLOAT32]
 
 
 def _is_channels_first(node: Node) -> bool:

@@ -21,6 +21,7 @@ from ..graph.node import Node, Tensor
 from ..graph.schema import AttrValue, GraphDef
 from ..graph.shapes import Shape
 from .client import TensorFlow, grouped, pack_attrs
+from .copy import FENCE
 from .partial import partial_shape
 from .process import RunError
 
@@ -137,10 +138,9 @@ class Shapes(Analysis[_Mirrored]):
             return None, [], [], []
 
     def _fenced(self, tensor: Tensor, link: Any) -> Any:
-        """To compute a shape that is not fully known, TensorFlow would search all upstream, up to a stateful op."""
         fence = _Mirrored(tensor.node, 1, False, [])
         types = [(tensor.dtype or dtypes.FLOAT32).enum]
-        self._queue.append((fence, [fence.key, "GuaranteeConst", [], [(False, [link])], types, []]))
+        self._queue.append((fence, [fence.key, FENCE, [], [(False, [link])], types, []]))
         return fence.key, 0
 
     def _links(self, tensors: Sequence[Tensor]) -> list[Any] | None:
