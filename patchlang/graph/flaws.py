@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..diagnostics import CheckError, counted
-from . import attrs, dtypes, ops
+from . import dtypes, ops
 from .model import Model
 from .node import Node
 
@@ -27,6 +27,8 @@ def blaming_flaws(model: Callable[[], Model]) -> Iterator[None]:
 
 
 def _flaws(node: Node) -> Iterator[str]:
+    from . import attrs  # only now, since it needs NumPy and `convert` does not
+
     for source, port in node.inputs:
         if source.op == ops.MISSING or port >= len(source.outputs):
             yield f"reads {source}:{port}, which does not exist"
