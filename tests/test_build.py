@@ -211,6 +211,12 @@ def test_the_file_as_an_editor_saves_it(repo, cli):
     assert statuses(cli, "ci.yml") == ["built"] and read("out.pb") == read("models/a.pb")
 
 
+def test_a_model_that_is_named_like_an_output_stays(repo, net, cli):
+    save(net, "models/b2.pb")
+    assert statuses(cli) == ["built", "failed", "built"] and read("models/b2.pb") == net
+    assert statuses(cli, "--force") == ["built", "failed", "built"]
+
+
 def test_a_report_replaces_no_input(repo, cli):
     for name in ("models/a.pb", "scale.gpatch", "patchlang.yaml"):
         assert "would be lost" in cli("build", "--markdown", name)[2]

@@ -45,6 +45,13 @@ def remember(entry: Entry, outcome: Outcome) -> None:
         else:
             write_files(record.parent, {record.name: [json.dumps(asdict(outcome)).encode()]})
             (record.parent / ".gitignore").write_text("*\n")
+            if outcome.written:
+                _receipt(entry).touch()
+
+
+def has_written(entry: Entry) -> bool:
+    """Whether a build has ever made this output, with any settings."""
+    return _receipt(entry).exists()
 
 
 def digest(path: Path) -> str | None:
@@ -82,3 +89,8 @@ def tools() -> dict[str, str]:
 
 def _record(entry: Entry) -> Path:
     return entry.folder / FOLDER / f"{hashlib.sha256(ascii((entry, tools())).encode()).hexdigest()[:32]}.json"
+
+
+def _receipt(entry: Entry) -> Path:
+    name = hashlib.sha256(os.fsencode(os.path.relpath(entry.name, entry.folder))).hexdigest()[:32]
+    return entry.folder / FOLDER / f"{name}.written"

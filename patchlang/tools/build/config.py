@@ -51,6 +51,7 @@ class Entry:
     load_ops: tuple[Setting, ...] = ()
     timeout: float = field(default=DEFAULT_TIMEOUT, repr=False)
     all_outputs: frozenset[Path] = field(default=frozenset(), repr=False)  # of the whole build
+    is_output_matched: bool = field(default=False, repr=False)  # by a glob for models, so it may be one
 
     def path(self, setting: Setting) -> Path:
         return self.folder / setting.text
@@ -82,7 +83,9 @@ def read_config(path: Path) -> list[Entry]:
         entries += models or [_filled(entry, entry.model.text)]  # which then fails on its own
     _refuse_clashes(entries)
     everything = frozenset(entry.place for entry in entries if entry.output)
-    return [replace(entry, all_outputs=everything) for entry in entries]
+    found_models = {globs.place(each.path(each.model)) for _, found in matched for each in found}
+    doubtful = everything & found_models
+    return [replace(entry, all_outputs=everything, is_output_matched=entry.place in doubtful) for entry in entries]
 
 
 class _Reader(YamlReader):
