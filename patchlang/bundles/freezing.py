@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import InputError, MisfitError, counted, listing
+from ..diagnostics import InputError, counted, listing
 from ..edit import drafts
 from ..edit.inlining import inline_all
 from ..edit.placing import Site
@@ -61,12 +61,7 @@ def freeze(job: Job, unpacked: Unpacked, outputs: Sequence[str]) -> list[str]:
 
 
 def _name_outputs(job: Job, outputs: Sequence[str]) -> dict[Node, list[str]]:
-    try:
-        tensors = [names.tensor_named(name, new_scope(job)) for name in outputs]
-    except MisfitError as error:
-        raise InputError(error.message, *error.notes) from None
-    if inner := [tensor for tensor in tensors if tensor.node.graph.name]:
-        raise InputError(f"{inner[0]} is inside a function, so it cannot be an output")
+    tensors = names.given_tensors(outputs, new_scope(job), "an output")
     slots = {result.inputs[0]: result for result in job.model.main.results}
     job.editor.set_outputs([(tensor, slots.get(tensor)) for tensor in dict.fromkeys(tensors)])
     return {}

@@ -100,7 +100,6 @@ class Job:
             with located(span):
                 demand()
                 self.editor.settle()
-        if model.log:
-            liveness.collect_loops(model.main, self._idle_loops)  # a dead loop may hold a function's last call
+        self.tidy()  # first, since a dead loop may hold a function's last call
         model.remove_functions((self.called & set(model.library)) - {graph.name for graph in model.graphs()})
-        return self.tidy()
+        return model.snapshot()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from ..diagnostics import MisfitError, a, counted, did_you_mean, listing
+from ..diagnostics import InputError, MisfitError, a, counted, did_you_mean, listing
 from ..edit.literals import show
 from ..graph import ops
 from ..graph.graph import Graph, split_port
@@ -89,6 +89,17 @@ def find(text: str, scope: Scope, nearest: Graph | None = None) -> list[Node]:
     if "*" in name:
         return [node for graph in graphs for node in graph.nodes() if fits(name, node.name)]
     return [graph.names[name] for graph in graphs if name in graph.names]
+
+
+def given_tensors(texts: Sequence[str], scope: Scope, role: str) -> list[Tensor]:
+    """Tensors of the main graph that a caller names, so a wrong name is a bad call and no misfit."""
+    try:
+        tensors = [tensor_named(text, scope) for text in texts]
+    except MisfitError as error:
+        raise InputError(error.message, *error.notes) from None
+    if inner := [tensor for tensor in tensors if tensor.node.graph.name]:
+        raise InputError(f"{inner[0]} is inside a function, so it cannot be {role}")
+    return tensors
 
 
 def tensor_named(text: str, scope: Scope, written: str = "") -> Tensor:

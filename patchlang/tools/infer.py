@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..bundles.ends import make_ends, name_ends
-from ..diagnostics import CheckError, InputError, MisfitError, shortened
+from ..diagnostics import CheckError, InputError, shortened
 from ..edit.literals import show
 from ..engine import names
 from ..engine.scope import new_scope
@@ -51,12 +51,7 @@ def infer(
     job, bench = task.job, task.bench
     name_ends(job, make_ends(job, task.unpacked))
     lineage = bench.lineage(snapshot := job.model.snapshot(), snapshot)
-    try:
-        wanted = [names.tensor_named(name, new_scope(job)) for name in fetches]
-    except MisfitError as error:
-        raise InputError(error.message, *error.notes) from None
-    if inner := [tensor for tensor in wanted if tensor.node.graph.name]:
-        raise InputError(f"{inner[0]} is inside a function, so it cannot be fetched")
+    wanted = names.given_tensors(fetches, new_scope(job), "fetched")
     tensors = [tensor for t in wanted if (tensor := lineage.after.tensor(t.ref))] or lineage.after.main.outputs
     if not tensors:
         raise InputError(f"{file.name} has no likely outputs", "name some with --fetch")

@@ -93,10 +93,10 @@ class _Reader(YamlReader):
         fields = self.fields(node, ("model", *_SETTINGS, "outputs"), required=("model",))
         if "output" in fields and "outputs" in fields:
             raise InputError("this has both output and outputs", span=self.span(fields["output"]))
+        if words := [each for each in self.items(fields.get("outputs")) if isinstance(each, yaml.ScalarNode)]:
+            hint = "each needs `output: FILE`; a graph's output nodes go in a patch, or under `freeze`"
+            raise InputError("outputs are the files to make", hint, span=self.span(words[0]))
         for model in self.items(fields["model"]) or [fields["model"]]:
-            for word in [each for each in self.items(fields.get("outputs")) if isinstance(each, yaml.ScalarNode)]:
-                hint = "each needs `output: FILE`; a graph's output nodes go in a patch, or under `freeze`"
-                raise InputError("outputs are the files to make", hint, span=self.span(word))
             shared = self._extended(Entry(self.source.folder, self._setting(model)), fields)
             yield from [
                 self._extended(shared, self.fields(output, _SETTINGS, required=("output",)))

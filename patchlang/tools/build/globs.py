@@ -41,7 +41,8 @@ def place(path: Path) -> Path:
 
 def is_among(path: Path, places: Container[Path]) -> bool:
     """Whether it is one of these, or a part of one."""
-    return any(each in places for each in (place(path), *place(path).parents))
+    own = place(path)
+    return any(each in places for each in (own, *own.parents))
 
 
 def _is_saved(folder: Path) -> bool:

@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from ...api import apply, read_patches
+from ...api import apply
 from ...diagnostics import (
     InputError,
     PatchlangError,
@@ -22,11 +22,12 @@ from ...diagnostics import (
     short_of_means,
     watching_reads,
 )
+from ...engine.run import refuse_unknown
 from ...formats.models import Place
 from ...report import Report
 from ...resources import PATCHES
 from ...syntax.library import locate
-from ...syntax.parser import parse_parameter, read_patch
+from ...syntax.parser import parse_parameter, parse_patch, read_patch
 from .cache import digest, files_of
 from .config import SIDE_BY_SIDE, Entry, Setting
 from .globs import is_among
@@ -74,10 +75,11 @@ def _apply(entry: Entry, demand: Source, writes: bool) -> Report:
     if glob.has_magic(entry.model.text) and not files_of(model):
         raise InputError(f"no model matches {entry.model.text}")
     sources = [_source(entry, patch) for patch in entry.patches]
+    statements = [each for source in sources for each in parse_patch(source)] if entry.params else []
     params = {}
     for name, value in entry.params.items():
         with located(value.span):
-            read_patches(sources, {name: value})
+            refuse_unknown({name: value}, statements, "the patch")
             params[name] = parse_parameter(name, value.text)
     return apply(
         model,

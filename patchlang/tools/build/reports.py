@@ -45,21 +45,8 @@ def markdown(outcomes: Sequence[Outcome]) -> bytes:
     for each in outcomes:
         if each.status != "skipped":
             fence = "``" + _ticks(each.text)
-            heading = f"<details{' open' * bool(each.error)}><summary>"
-            lines += [
-                "",
-                heading,
-                "",
-                _code(each.output),
-                "",
-                "</summary>",
-                "",
-                fence,
-                each.text,
-                fence,
-                "",
-                "</details>",
-            ]
+            lines.append(f"\n<details{' open' * bool(each.error)}><summary>\n\n{_code(each.output)}\n\n</summary>")
+            lines.append(f"\n{fence}\n{each.text}\n{fence}\n\n</details>")
     return "\n".join([*lines, ""]).encode()
 
 
