@@ -13,6 +13,7 @@ from .diagnostics import InputError, Source, listing
 from .engine.run import refuse_unknown
 from .formats.files import GraphFile
 from .formats.models import ModelLike, Place, destination, is_graph_path, open_model, with_signature
+from .formats.sparing import sparing_inputs
 from .report import Result
 from .runtime.client import TensorFlow
 from .runtime.process import DEFAULT_TIMEOUT
@@ -38,6 +39,7 @@ def _without_gc() -> Iterator[None]:
 
 
 @_without_gc()
+@sparing_inputs()
 def apply(
     model: ModelLike,
     patch: PatchLike | Sequence[PatchLike] = (),
@@ -87,6 +89,7 @@ def apply(
 
 
 @_without_gc()
+@sparing_inputs()
 def freeze(
     model: ModelLike,
     output: PathLike | None = None,
@@ -110,14 +113,6 @@ def freeze(
                 f"the likely ones are {listing(likely, most=20)}" if likely else "`patchlang inspect --nodes` lists all"
             )
             raise InputError(f"{file.name} has no signature, so name its outputs with --outputs", hint)
-        if (
-            output is not None
-            and file.bundle
-            and Path(output).resolve() in (file.bundle.file.resolve(), Path(file.name).resolve())
-        ):
-            raise InputError(
-                f"{output} is the model itself, which would be lost", "write the frozen graph to another file"
-            )
         task.take(feeds, None)
         task.freeze(outputs)
         return task.conclude(None if output is None else Path(output), verify)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 _EXCERPT_WIDTH = 160
-_watcher: ContextVar[Callable[[Path], None] | None] = ContextVar("watcher", default=None)
+_watchers: ContextVar[tuple[Callable[[Path, str], None], ...]] = ContextVar("watchers", default=())
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,21 +128,21 @@ def located(span: Span) -> Iterator[None]:
 
 
 @contextmanager
-def watching_reads(watcher: Callable[[Path], None]) -> Iterator[None]:
-    """Tell `watcher` of each file, folder or checkpoint that is about to be read."""
-    token = _watcher.set(watcher)
+def watching(watcher: Callable[[Path, str], None]) -> Iterator[None]:
+    """Tell `watcher` of each file, folder or checkpoint that is about to be used, and whether to read or write it."""
+    token = _watchers.set((*_watchers.get(), watcher))
     try:
         yield
     finally:
-        _watcher.reset(token)
+        _watchers.reset(token)
 
 
 @contextmanager
 def accessing(path: Path, verb: str = "read") -> Iterator[None]:
     """All use of a user's files is inside this. A failure of the file system, or of decoding, becomes a message."""
     try:
-        if verb == "read" and (watcher := _watcher.get()):
-            watcher(path)
+        for watcher in _watchers.get():
+            watcher(path, verb)
         yield
     except OSError as error:
         raise InputError(f"cannot {verb} {path}: {error.strerror or error}") from error

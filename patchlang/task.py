@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from .bundles.freezing import freeze
-from .bundles.repacking import repack
+from .bundles.repacking import Repacked, repack
 from .bundles.unpacking import unpack
 from .diagnostics import Source, Span
 from .engine.job import Job
 from .engine.run import run_patch
-from .formats.files import GraphFile, encode_binary
+from .formats.files import Encoded, GraphFile, encode_binary
 from .formats.models import with_signature
+from .formats.sparing import release
 from .formats.writing import write_file
 from .graph import ops
 from .graph.flaws import blaming_flaws
@@ -118,14 +119,24 @@ class Task:
                 self._prove_frozen(check)
         expectations = _worth_telling([(claim.span, check.prove(claim)) for claim in job.claims], sources)
         if path:
-            self._progress(f"writing {path}")
-            repacked.write(path, Path(self.file.name).is_dir()) if repacked else write_file(path, encoded.chunks())
+            self._write(path, encoded, repacked)
         written = repacked.graph if repacked else written
         notes = [*check.notes, *notes, *["the automatic check was skipped"] * (not verify)]
         sizes = (self._freezing or self).file.snapshot.size, written.size
         name = (self._freezing or self).file.name
         report = Report(name, sizes, job.steps, check.verdicts, expectations, notes, str(path) if path else None)
         return Result(report, written)
+
+    def _write(self, path: Path, encoded: Encoded, repacked: Repacked | None) -> None:
+        self._progress(f"writing {path}")
+        model = Path(self.file.name)
+        if repacked:
+            release(repacked.bundle.file)
+            repacked.write(path, model.is_dir())
+        else:
+            if not self.file.bundle:  # a frozen graph lacks much of its source
+                release(model)
+            write_file(path, encoded.chunks())
 
     def _check_freezing(self, feeds: Mapping[Ref, Feed]) -> list[str]:
         """The feeds are meant for the patched graph, so they are only the last resort."""

@@ -37,6 +37,32 @@ def test_where_apply_writes(cli):
 
 
 @pytest.mark.parametrize(
+    "command",
+    [
+        "apply model.pb fix.gpatch -o fix.gpatch",
+        "apply model.pb fix.gpatch -o used.gpatch",
+        "apply model.pb fix.gpatch -o other.pb",
+        "apply model.pb fix.gpatch -o link",
+        "run model.pb --feed image=data -o data/image.npy",
+        "view model.pb fix.gpatch -o data/image.npy",
+        "diff model.pb other.pb -o other.pb",
+        "check model.pb --target tflite --fix model.pb",
+    ],
+)
+def test_nothing_that_is_read_is_written_over(cli, net, command):
+    save(net, "other.pb")
+    Path("data").mkdir()
+    np.save("data/image.npy", IMAGE)
+    Path("link").symlink_to("data/image.npy")
+    Path("fix.gpatch").write_text('use "used.gpatch"; feed image = load("data")')
+    Path("used.gpatch").write_text('import graph "other.pb" as other; outputs probs')
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    code, _, err = cli(*command.split())
+    assert code == 2 and "would be lost" in err
+    assert before == {path: path.read_bytes() for path in Path().rglob("*.*")}
+
+
+@pytest.mark.parametrize(
     ("patch", "exit_code"), [("bypass nothing", 1), ("bypass", 2), ("bypass conv3/Relu6; expect unchanged", 3)]
 )
 def test_a_failure_writes_nothing_and_has_its_exit_code(cli, patch, exit_code):

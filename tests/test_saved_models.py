@@ -208,7 +208,9 @@ def test_what_is_written_and_what_is_not(cli):
     assert "notes.txt in it would be lost" in cli("apply", "model", "-e", "prune", "-o", "mine")[2]
     assert "has no value" in cli("apply", "model", "-e", "add node v = VariableV2(shape=[1], dtype=float32)")[2]
     assert cli("apply", "model", "-e", "set op = Tanh on y; expect unchanged")[0] == 3
-    assert "would be lost" in cli("freeze", "model", "-o", "model/saved_model.pb")[2]
+    for part in ("saved_model.pb", "variables/variables.index"):
+        assert "would be lost" in cli("freeze", "model", "-o", f"model/{part}")[2]
+        assert "would be lost" in cli("convert", "model", f"model/{part}")[2]
     assert sorted(path.name for path in Path().iterdir()) == ["mine", "model"]
     assert cli("apply", "model/saved_model.pb", "-e", "set op = Tanh on y", "--in-place", "--tags", "gpu,serve")[0] == 0
     assert_close(

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..diagnostics import InputError, PatchlangError, short_of_means
+from ..formats.sparing import sparing_inputs
 from . import apply, build, check, convert, diff, find, freeze, inspect, run, view
 from .terminal import print_json
 
@@ -28,7 +29,7 @@ def execute(argv: Sequence[str]) -> int:
     """Run one command, and give its exit code."""
     try:
         arguments = _parse(argv)
-        with short_of_means():
+        with short_of_means(), sparing_inputs():
             code: int = _COMMANDS[arguments.command].run(arguments) or 0
             sys.stdout.flush()
             return code

@@ -36,7 +36,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if not arguments.patches and not arguments.inline:
         raise InputError("there is no patch to apply", "name a file, or give statements with -e")
-    options.spare_inputs(arguments.output, *arguments.patches, *options.feeds(arguments).values())
     process.warm_up()  # TensorFlow loads while the rest is imported
     from ..api import apply
     from ..formats.models import Place

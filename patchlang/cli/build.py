@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..diagnostics import PatchlangError, printable
+from ..formats.sparing import spare
 from . import options, terminal
 
 if TYPE_CHECKING:
@@ -38,7 +39,6 @@ def run(arguments: Namespace) -> int:
     from ..tools.build.outcome import Outcome
 
     path = arguments.config / _CONFIG if arguments.config.is_dir() else arguments.config
-    _spare(arguments, path)
     try:
         entries = read_config(path)[arguments.shard]
     except PatchlangError as error:
@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> int:
             print(reports.annotation(error.to_json(), "patchlang"), file=sys.stderr)
         _report(arguments, [Outcome(str(path), str(path), "failed", error.message, str(error), error=error.to_json())])
         raise
-    _spare(arguments, *(entry.path(each) for entry in entries for each in (entry.model, *entry.patches)))
+    spare(*(entry.path(each) for entry in entries for each in (entry.model, *entry.patches)))
     outcomes, width = [], max((len(entry.name) for entry in entries), default=0)
     for outcome in build(entries, writes=not arguments.check, force=arguments.force, jobs=arguments.jobs):
         outcomes.append(outcome)
@@ -64,14 +64,9 @@ def run(arguments: Namespace) -> int:
     else:
         print(reports.tally(outcomes), flush=True)
     for entry, outcome in zip(entries, outcomes, strict=True):
-        _spare(arguments, *(entry.folder / name for name in outcome.read | outcome.written))
+        spare(*(entry.folder / name for name in outcome.read | outcome.written))
     _report(arguments, outcomes)
     return code
-
-
-def _spare(arguments: Namespace, *paths: Path) -> None:
-    for file in (arguments.junit, arguments.markdown):
-        options.spare_inputs(file, *paths)
 
 
 def _report(arguments: Namespace, outcomes: list[Outcome]) -> None:

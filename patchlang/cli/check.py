@@ -33,7 +33,6 @@ def run(arguments: Namespace) -> int:
     from ..tools.fix import best_patch
     from ..tools.targeting import Deployment, described
 
-    options.spare_inputs(arguments.fix, arguments.model, arguments.target)
     profile = load_profile(arguments.target)
     with (
         terminal.progress() as progress,

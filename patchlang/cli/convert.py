@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..diagnostics import counted
+from ..formats.sparing import release
 from . import options, terminal
 
 
@@ -23,6 +24,8 @@ def run(arguments: Namespace) -> None:
     with terminal.progress() as progress, options.model(arguments) as file:
         progress(f"converting {arguments.model}")
         as_text = is_text_path(arguments.output, otherwise=not (file.bundle.is_text if file.bundle else file.is_text))
+        if not file.bundle:
+            release(arguments.model)
         write_file(arguments.output, file.encode(file.snapshot.records, file.snapshot.header, as_text).chunks())
     form = "text" if as_text else "binary"
     if arguments.json:

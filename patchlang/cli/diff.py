@@ -30,7 +30,6 @@ def run(arguments: Namespace) -> int:
     from ..tools.spelling import comment
 
     output: Path | None = arguments.output
-    options.spare_inputs(output, arguments.model, arguments.new)
     npz = f"{output.stem}{'.weights' * (output.suffix == '.npz')}.npz" if output else "weights.npz"
     with (
         terminal.progress() as progress,
@@ -59,6 +58,6 @@ def run(arguments: Namespace) -> int:
 
 def _is_own(patch: Path) -> bool:
     """Whether an earlier `diff` wrote this patch, and so the weights beside it."""
-    with accessing(patch):
+    with accessing(patch, "write"):
         text = patch.read_bytes() if patch.is_file() else b""
     return text.startswith(f"# {_OPENING} ".encode())

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..diagnostics import InputError, Source
+from ..diagnostics import Source
 from ..runtime.process import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
@@ -87,12 +86,6 @@ def params(arguments: Namespace) -> dict[str, Any]:
     from ..syntax.parser import parse_parameter
 
     return {name.removeprefix("$"): parse_parameter(name, value) for name, value in arguments.params}
-
-
-def spare_inputs(output: Path | None, *inputs: Path | str) -> None:
-    """For a result of another kind than what it is made from."""
-    if output and os.path.realpath(output) in map(os.path.realpath, inputs):
-        raise InputError(f"{output} is read by this command, and would be lost", "write to another file")
 
 
 def feeds(arguments: Namespace) -> dict[str, Path]:

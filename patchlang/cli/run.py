@@ -27,7 +27,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if arguments.repeat < 0:
         raise InputError("--repeat cannot be negative")
-    options.spare_inputs(arguments.output, arguments.model, *options.feeds(arguments).values())
     process.warm_up()
     from ..formats.writing import write_file
     from ..runtime.client import TensorFlow

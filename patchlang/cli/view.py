@@ -35,7 +35,6 @@ def run(arguments: Namespace) -> None:
 
     model: Path = arguments.model.resolve() if arguments.model.name in ("", "..") else arguments.model
     page = arguments.output or (None if arguments.tensorboard else model.with_name(f"{model.name}.html"))
-    options.spare_inputs(page, arguments.model, *arguments.patches)
     if page and page.suffix in (".pb", ".pbtxt", ".gpatch"):
         raise InputError(f"{page} is no name for a page", "end it in .html")
     params, verdict = options.params(arguments), None

@@ -13,17 +13,11 @@ from ..diagnostics import InputError, accessing, listing
 from ..graph.schema import MetaGraphDef
 from .bundle import Bundle, join_meta, split_meta
 from .files import as_binary, as_text
+from .places import STATE_FILE, prefix_of
 from .wire import Chunk
 from .writing import Content, write_files, write_folder
 
-STATE_FILE = "checkpoint"
-
-_SUFFIX = re.compile(r"\.meta$|\.index$|(\.data)?-\d{5}-of-\d{5}$")
 _LATEST = re.compile(rb'^(?:\xef\xbb\xbf)?\s*model_checkpoint_path\s*:\s*"(.*)"', re.MULTILINE)
-
-
-def prefix_of(path: Path) -> Path:
-    return path.parent / _SUFFIX.sub("", path.name)
 
 
 def meta_file(prefix: Path) -> Path:
@@ -45,7 +39,7 @@ def weight_files(prefix: Path) -> list[Path]:
 
 def latest(folder: Path) -> Path | None:
     """The prefix of a folder's newest checkpoint. The path in the state file is often another machine's."""
-    prefixes = sorted({prefix_of(path) for path in folder.iterdir() if _SUFFIX.search(path.name)})
+    prefixes = sorted({prefix_of(path) for path in folder.iterdir() if prefix_of(path) != path})
     if (folder / STATE_FILE).is_file() and (stated := _LATEST.search((folder / STATE_FILE).read_bytes())):
         name = re.split(r"[/\\]", codecs.escape_decode(stated[1])[0].decode())[-1]
         prefixes = [prefix for prefix in prefixes if prefix.name == name] or prefixes

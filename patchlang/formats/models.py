@@ -23,6 +23,7 @@ from . import checkpoint, saved_model, sniff
 from .binary import BinaryGraph
 from .bundle import Bundle
 from .files import GraphFile, OtherKindError, decode_graph, is_text_path, read_bytes
+from .places import GRAPH_FILES, STALE, prefix_of
 from .scratch import scratch
 
 ModelLike: TypeAlias = "str | os.PathLike[str] | GraphDef | GraphFile"
@@ -80,9 +81,7 @@ def destination(file: GraphFile, output: str | os.PathLike[str] | Place | None) 
             raise InputError(
                 f"patchlang does not write {path.suffix} files", "write a .pb file or a folder, and convert that"
             )
-        return (
-            path.parent if path and bundle and bundle.is_saved_model and path.name in saved_model.GRAPH_FILES else path
-        )
+        return path.parent if path and bundle and bundle.is_saved_model and path.name in GRAPH_FILES else path
     if not bundle:
         return model if output is Place.SAME else model.parent / f"{model.stem}.patched{model.suffix}"
     if bundle.is_saved_model and model.is_file() and model != bundle.file:  # it is Keras's
@@ -101,9 +100,9 @@ def is_graph_path(path: Path) -> bool:
 def _read(path: Path, tags: Collection[str] | None, cleanup: ExitStack) -> GraphFile:
     if path.is_dir():
         return _read(_inside(path), tags, cleanup)
-    if path.name in ("fingerprint.pb", saved_model.KERAS_FILE):
+    if path.name in STALE:
         raise InputError(f"{path} holds no graph, but is a part of a SavedModel", "name its folder")
-    prefix = checkpoint.prefix_of(path)
+    prefix = prefix_of(path)
     if path.suffix != ".meta" and (prefix != path or not path.exists()):
         if checkpoint.meta_file(prefix).is_file():
             return _read(checkpoint.meta_file(prefix), tags, cleanup)
@@ -128,13 +127,13 @@ def _read(path: Path, tags: Collection[str] | None, cleanup: ExitStack) -> Graph
                 return _read(found, tags, cleanup)
         raise
     except InputError:
-        if path.name in saved_model.GRAPH_FILES or path.suffix == ".meta":  # for a message about what it should be
+        if path.name in GRAPH_FILES or path.suffix == ".meta":  # for a message about what it should be
             return _bundled(path, data, sniff.META_GRAPH if path.suffix == ".meta" else sniff.SAVED_MODEL, tags)
         raise
 
 
 def _inside(folder: Path) -> Path:
-    files = [folder / name for name in saved_model.GRAPH_FILES if (folder / name).is_file()]
+    files = [folder / name for name in GRAPH_FILES if (folder / name).is_file()]
     if found := files[0] if files else checkpoint.latest(folder):
         return found
     inner = sorted(path.parent for path in folder.glob("*/saved_model.pb*"))

@@ -11,15 +11,10 @@ from ..graph.schema import SavedModel
 from . import wire
 from .bundle import Bundle, join_meta, split_meta
 from .files import as_binary, as_text
+from .places import CARRIED, GRAPH_FILES, KERAS_FILE, PARTS, STALE
 from .wire import Chunk
 from .writing import Content, write_file, write_folder
 
-GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
-KERAS_FILE = "keras_metadata.pb"  # with it, Keras 2 rebuilds the layers from their classes and ignores the graph
-
-_CARRIED = ("variables", "assets", "assets.extra", "debug")
-_STALE = ("fingerprint.pb", KERAS_FILE)
-PARTS = (*GRAPH_FILES, *_CARRIED, *_STALE)
 _META_GRAPHS = 2  # the field
 
 
@@ -46,7 +41,7 @@ def write(folder: Path, bundle: Bundle, meta: Any, graph: list[Chunk], is_edited
     if folder.resolve() == source.resolve():
         write_file(bundle.file, content)
         with accessing(folder, "write"):
-            for name in _STALE if is_edited else ():
+            for name in STALE if is_edited else ():
                 (folder / name).unlink(missing_ok=True)
         return
     _refuse_foreign(folder)
@@ -56,7 +51,7 @@ def write(folder: Path, bundle: Bundle, meta: Any, graph: list[Chunk], is_edited
             path.relative_to(folder).as_posix(): path for path in folder.glob("assets.extra/**/*") if path.is_file()
         }
     with accessing(source):
-        for path in _files(bundle, [source / name for name in (*_CARRIED, *[KERAS_FILE] * (not is_edited))]):
+        for path in _files(bundle, [source / name for name in (*CARRIED, *[KERAS_FILE] * (not is_edited))]):
             files[path.relative_to(source).as_posix()] = path
     write_folder(folder, files)
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from ... import __version__
 from ...diagnostics import InputError
 from ...formats.checkpoint import meta_file, weight_files
+from ...formats.places import is_among
 from ...formats.writing import write_files
 from ...resources import GRAMMAR, PATCHES
 from .config import Entry
-from .globs import is_among
 from .outcome import Outcome
 
 FOLDER = ".patchlang-cache"

@@ -13,8 +13,7 @@ from typing import Any
 import yaml
 
 from ...diagnostics import InputError, Span, did_you_mean, listing
-from ...formats.checkpoint import prefix_of
-from ...formats.saved_model import GRAPH_FILES
+from ...formats.places import GRAPH_FILES, is_among, place, prefix_of
 from ...formats.yaml_nodes import YamlReader
 from ...runtime.process import DEFAULT_TIMEOUT
 from ...syntax.parser import read_patch
@@ -62,7 +61,7 @@ class Entry:
 
     @property
     def place(self) -> Path:
-        return globs.place(Path(self.name))
+        return place(Path(self.name))
 
 
 def read_config(path: Path) -> list[Entry]:
@@ -76,14 +75,14 @@ def read_config(path: Path) -> list[Entry]:
         (entry, [_filled(entry, name) for name in globs.models(entry.model.text, entry.folder)]) for entry in written
     ]
     # A glob must not take what an earlier build wrote for a model.
-    outputs = {each.place for _, found in matched for each in found if each.place != globs.place(each.path(each.model))}
+    outputs = {each.place for _, found in matched for each in found if each.place != place(each.path(each.model))}
     entries = []
     for entry, found in matched:
-        models = [each for each in found if not globs.is_among(each.path(each.model), outputs)]
+        models = [each for each in found if not is_among(each.path(each.model), outputs)]
         entries += models or [_filled(entry, entry.model.text)]  # which then fails on its own
     _refuse_clashes(entries)
     everything = frozenset(entry.place for entry in entries if entry.output)
-    found_models = {globs.place(each.path(each.model)) for _, found in matched for each in found}
+    found_models = {place(each.path(each.model)) for _, found in matched for each in found}
     doubtful = everything & found_models
     return [replace(entry, all_outputs=everything, is_output_matched=entry.place in doubtful) for entry in entries]
 
@@ -160,7 +159,7 @@ def _filled(entry: Entry, model: str) -> Entry:
 
 
 def _refuse_clashes(entries: list[Entry]) -> None:
-    models = {globs.place(entry.path(entry.model)) for entry in entries}
+    models = {place(entry.path(entry.model)) for entry in entries}
     writers = {(entry.place, bool(entry.output)): entry for entry in reversed(entries)}
     for entry in entries:
         span = (entry.output or entry.model).span
@@ -173,6 +172,6 @@ def _refuse_clashes(entries: list[Entry]) -> None:
         around = (writers.get((folder, True)) for folder in entry.place.parents if entry.output)
         if (other := next(filter(None, around), None) or writers[entry.place, bool(entry.output)]) is not entry:
             what = entry.name if entry.output else f"the output beside {entry.name}"
-            place = f"{other.name} is for {other.path(other.model)}, at line {(other.output or other.model).span.line}"
+            first = f"{other.name} is for {other.path(other.model)}, at line {(other.output or other.model).span.line}"
             hint = "{name} and {folder} in an output stand for the model's name and its folder's"
-            raise InputError(f"{what} would be written twice", place, hint * (other.model != entry.model), span=span)
+            raise InputError(f"{what} would be written twice", first, hint * (other.model != entry.model), span=span)

@@ -12,25 +12,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...api import apply
-from ...diagnostics import (
-    InputError,
-    PatchlangError,
-    Source,
-    accessing,
-    counted,
-    located,
-    short_of_means,
-    watching_reads,
-)
+from ...diagnostics import InputError, PatchlangError, Source, accessing, counted, located, short_of_means, watching
 from ...engine.run import refuse_unknown
 from ...formats.models import Place
+from ...formats.places import is_among
 from ...report import Report
 from ...resources import PATCHES
 from ...syntax.library import locate
 from ...syntax.parser import parse_parameter, parse_patch, read_patch
 from .cache import digest, files_of
 from .config import SIDE_BY_SIDE, Entry, Setting
-from .globs import is_among
 from .outcome import Outcome, Status
 
 
@@ -41,15 +32,17 @@ def make(entry: Entry, writes: bool) -> Outcome:
     def key(path: Path) -> str:
         return Path(os.path.relpath(path, entry.folder)).as_posix()
 
-    def note(path: Path) -> None:
+    def note(path: Path, verb: str) -> None:
         """Before it is read, so that a change in between makes the next build run again."""
+        if verb != "read":
+            return
         if is_among(path, entry.all_outputs):
             raise InputError(f"{path} is read here, but is an output of this build", SIDE_BY_SIDE)
         if key(path) not in read and not path.is_relative_to(PATCHES):
             read[key(path)] = digest(path)
 
     try:
-        with short_of_means(), watching_reads(note):
+        with short_of_means(), watching(note):
             report = _apply(entry, demand, writes)
         written = {key(Path(report.written)): digest(Path(report.written))} if report.written else {}
         status: Status = "built" if writes else "checked"
