@@ -7,7 +7,7 @@ import pytest
 import targets
 import tensorflow as tf
 import zoo
-from support import assert_close, ending, noise, op_counts, placeholder, read, refusal, run, save
+from support import assert_close, ending, noise, op_counts, patched, placeholder, read, refusal, run, save
 
 from patchlang.targets.profile import built_in
 
@@ -15,7 +15,8 @@ from patchlang.targets.profile import built_in
 @pytest.mark.parametrize(
     ("name", "target", "works"),
     [("cnn", "opencv", False), ("dilated", "opencv", False), ("layer-norm", "opencv", False), ("mlp", "opencv", False),
-     ("conv1d", "opencv", False), ("lstm", "tflite", False), ("cnn", "tflite", True), ("gelu", "tf2onnx", False)],
+     ("conv1d", "opencv", False), ("segmenter", "opencv", False),
+     ("lstm", "tflite", False), ("cnn", "tflite", True), ("gelu", "tf2onnx", False)],
 )  # fmt: skip
 def test_the_converter_takes_the_mended_model(name, target, works):
     if name == "gelu" and tf.__version__.startswith("2.16."):
@@ -36,6 +37,11 @@ def test_a_fix_binds_dropout_and_keeps_the_outputs(target, net, cli):
     image = noise(1, 32, 32, 3)
     assert_close(run(read("fixed.pb"), "probs", image=image), run(net, "probs", image=image, keep_prob=1.0))
     assert cli("check", "fixed.pb", *options)[0] == 0
+
+
+def test_a_softmax_over_channels_takes_logits_that_are_far_apart():
+    graph, x = ending(lambda: tf.nn.softmax(placeholder(shape=(1, 4, 4, 5)) * 500)), noise(1, 4, 4, 5)
+    assert_close(run(patched(graph, 'use "std/opencv/channels"'), "y", x=x), run(graph, "y", x=x))
 
 
 def test_a_fix_with_nothing_to_mend_applies(cli):
