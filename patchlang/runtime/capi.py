@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from itertools import count
@@ -108,7 +109,7 @@ class Library:
 
     def __init__(self, path: str) -> None:
         self._library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)  # global, for op libraries to link to
-        self._status = self.TF_NewStatus()
+        self._own = threading.local()  # each thread needs a status of its own
         self._lent: dict[int, memoryview] = {}  # buffers that tensors point into
         self._loans = count(1)
         self._release = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)(self._take_back)
@@ -118,10 +119,12 @@ class Library:
         function.restype, *function.argtypes = [_TYPES[code] for code in signature.replace("!", "p")]
 
         def checked(*arguments: Any) -> Any:
-            result = function(*arguments, self._status)
-            if self.TF_GetCode(self._status):
-                message = self.TF_Message(self._status).decode(errors="replace")
-                self.TF_SetStatus(self._status, 0, b"")
+            if not hasattr(self._own, "status"):
+                self._own.status = self.TF_NewStatus()
+            result = function(*arguments, status := self._own.status)
+            if self.TF_GetCode(status):
+                message = self.TF_Message(status).decode(errors="replace")
+                self.TF_SetStatus(status, 0, b"")
                 raise TensorFlowError(message)
             return result
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ..graph import attrs, liveness, ops, walk
 from ..graph.arrays import Array
@@ -23,6 +24,24 @@ def import_whole(model: Model, tf: TensorFlow) -> Copy:
 
 def _still_read(model: Model) -> list[Node]:
     return [node for graph in model.graphs() for node in graph.missing.values() if node.uses or node.followers]
+
+
+class Run(NamedTuple):
+    """A run of a session, ready to be sent."""
+
+    fetches: Sequence[Tensor]
+    known: dict[Tensor, Array]
+    asked: list[Tensor]
+    request: list[Any]
+
+
+def run_all(tf: TensorFlow, runs: Sequence[Run]) -> list[list[Array]]:
+    """Side by side, so each must be of another session."""
+    replies = iter(tf.call("run_all", [run.request for run in runs if run.asked]))
+    for run in runs:
+        if run.asked:
+            run.known.update(zip(run.asked, map(unpack, next(replies)), strict=True))
+    return [[run.known[tensor] for tensor in run.fetches] for run in runs]
 
 
 class Session:
@@ -58,6 +77,9 @@ class Session:
 
     def run(self, feeds: Mapping[Tensor, Array], fetches: Sequence[Tensor], *, afresh: bool = True) -> list[Array]:
         """Unless `afresh` is off, state and random ops start over, so that runs can be compared."""
+        return run_all(self._tf, [self.prepared(feeds, fetches, afresh=afresh)])[0]
+
+    def prepared(self, feeds: Mapping[Tensor, Array], fetches: Sequence[Tensor], *, afresh: bool = True) -> Run:
         self.open()
         fed: list[object] = [[name, pack(feeds[t], t.dtype)] for t, name in self.copy.feeds.items() if t in feeds]
         fed += [[self.copy.name(n), self._stored(n)] for n in self.copy.weights]
@@ -71,12 +93,10 @@ class Session:
             if tensor.port >= len(tensor.node.outputs) or (tensor.dtype and tensor.dtype.kind == "handle"):
                 raise RunError(f"{tensor} has no value that can be fetched")
         # TensorFlow does not give back what it was fed.
-        results = {t: feeds[t] for t in fetches if t in feeds and t in self.copy.feeds}
-        results |= {t: attrs.value_of(t.node, "value") for t in fetches if t.node in self.copy.weights}
-        if distinct := [tensor for tensor in dict.fromkeys(fetches) if tensor not in results]:
-            values = self._tf.call("run", self._key, fed, [self.copy.locate(t) for t in distinct], [])
-            results |= zip(distinct, map(unpack, values), strict=True)
-        return [results[tensor] for tensor in fetches]
+        known = {t: feeds[t] for t in fetches if t in feeds and t in self.copy.feeds}
+        known |= {t: attrs.value_of(t.node, "value") for t in fetches if t.node in self.copy.weights}
+        asked = [tensor for tensor in dict.fromkeys(fetches) if tensor not in known]
+        return Run(fetches, known, asked, [self._key, fed, list(map(self.copy.locate, asked)), []])
 
     def close(self) -> None:
         self._tf.close(self._key)

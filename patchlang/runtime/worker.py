@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from ctypes import c_int64, c_void_p
 from itertools import count
@@ -27,6 +28,7 @@ class Worker:
         self._outputs: dict[int, list[Output]] = {}  # of the nodes that `infer` has added
         self._names = count()
         self._eager_context = None
+        self._threads = ThreadPoolExecutor()
 
     def ops(self, libraries: list[str]) -> bytes:
         for path in libraries:
@@ -77,6 +79,12 @@ class Worker:
                 *(array(c_void_p, [operation(name) for name in targets]), len(targets), None),
             )
             return [tf.contents(result) for result in results]
+
+    def run_all(self, runs: list[Any]) -> list[Any]:
+        """Side by side, since TensorFlow sets up a session's first run on one core."""
+        futures = [self._threads.submit(self.run, *run) for run in runs]
+        wait(futures)
+        return [future.result() for future in futures]
 
     def execute(self, op: str, attrs: list[Any], inputs: list[Any], outputs: int) -> list[Any]:
         """Run one op without a graph. Each input is [is a list, tensors]."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 
 from ..diagnostics import CheckError
@@ -14,13 +15,13 @@ from ..graph.node import Node, Tensor
 from ..graph.snapshot import Ref
 from ..runtime.copy import is_stubbed
 from ..runtime.process import RunError, TimedOutError
-from ..runtime.session import Session
+from ..runtime.session import Session, run_all
 from .bench import Bench
 from .claims import Feed
 from .feeds import Scale
 from .inputs import Inputs, Sample
 from .lineage import Lineage
-from .sizes import Guesses, Template
+from .sizes import Guess, Guesses, Template
 
 _LEAST_PATIENCE = 10.0  # seconds
 _MOST_GUESSES = 60
@@ -115,7 +116,7 @@ class Trial:
         self.bench.progress(f"running sample {index + 1:,} of {len(files):,}")
         sample = Sample(self.samples[0].guess, Scale.POSITIVE, self.samples[0].shapes, index=index)
         try:
-            self._keep(sample, self.old.run(sample) if self.old else [], self.new.run(sample))
+            self._keep(sample, *self._run_both(sample))
         except RunError as error:
             error.notes.append(f"the sample is {files[index]}")
             raise
@@ -148,6 +149,11 @@ class Trial:
 
     def _search(self) -> None:
         """Find a first sample. Only if the original runs on none is it given up."""
+        with suppress(RunError):  # which does not say which graph has failed, if it is a crash
+            self.bench.progress("running the graph")
+            likeliest = Sample(Guess(), Scale.POSITIVE)
+            self._keep(likeliest, *self._run_both(likeliest))
+            return
         guesses = Guesses()
         failure: tuple[Sample, RunError] | None = None
         alone: tuple[Sample, list[Array]] | None = None  # where only the patched graph ran
@@ -190,6 +196,13 @@ class Trial:
                 for tensor, template in sample.drawn.items() if len(tried) == 1 and len(templates) > 1 else ():
                     for shape in guesses.partners(guess.fill(template), template):  # as labels must fit a result
                         yield Sample(guess, Scale.POSITIVE, {tensor.ref: shape})
+
+    def _run_both(self, sample: Sample) -> tuple[list[Array], list[Array]]:
+        if self.old is None or self.old.session is self.new.session:
+            return self.old.run(sample) if self.old else [], self.new.run(sample)
+        fed = [(side, side.feeds(sample)) for side in (self.new, self.old)]  # first, as this may run either session
+        new, old = run_all(self.bench.tf, [side.session.prepared(feeds, side.watched) for side, feeds in fed])
+        return old, new
 
     def _keep(self, sample: Sample, old_values: list[Array], new_values: list[Array]) -> None:
         self.samples.append(sample)
