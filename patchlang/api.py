@@ -9,18 +9,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .diagnostics import InputError, Source, listing
+from .access import read_source
+from .diagnostics import InputError, Source
 from .engine.run import refuse_unknown
+from .formats.destinations import Place, destination, is_graph_path, refuse_other_formats
 from .formats.files import GraphFile
-from .formats.models import ModelLike, Place, destination, is_graph_path, open_model, with_signature
+from .formats.models import ModelLike, open_model
 from .formats.sparing import sparing_inputs
+from .freezing import Freezing
 from .report import Result
 from .runtime.client import TensorFlow
 from .runtime.process import DEFAULT_TIMEOUT
 from .syntax import tree
 from .syntax.library import locate
-from .syntax.parser import parse_patch, read_patch
+from .syntax.parser import parse_patch
 from .task import Task
+from .wording import listing
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 PatchLike: TypeAlias = "PathLike | Source"
@@ -73,18 +77,23 @@ def apply(
         sources, patches = read_patches(listed, params)
         progress("reading the model")
         with open_model(model, signature, tags) as file:
-            path, freezing = destination(file, output), None
+            path = destination(file, output)
+            freezing = None
             if file.bundle and (frozen or (not isinstance(output, Place) and path and is_graph_path(path))):
-                freezing = Task(with_signature(file), tf, progress)
-                file = freezing.freeze(outputs or _stated_outputs(file, patches))
+                freezing = Freezing(file, tf, progress)
+                file = freezing.run(outputs or _stated_outputs(file, patches))
             elif outputs:
                 raise InputError(
                     f"{file.name} is not being frozen, so there are no outputs to freeze for",
                     "in a patch, `outputs` names them",
                 )
-            task = Task(file, tf, progress, freezing)
-            task.take(feeds, None if inputmeta is None else Path(inputmeta))
+            task = Task(file, tf, progress)
+            task.set_feeds(feeds, None if inputmeta is None else Path(inputmeta))
             task.patch(patches, {name: _listed(value) for name, value in params.items()})
+            if freezing:
+                task.source, task.notes = freezing.file, freezing.notes
+                if verify:
+                    task.notes += freezing.check_for_patching(task.job.feeds | task.given)
             return task.conclude(None if dry_run else path, verify, sources)
 
 
@@ -105,16 +114,17 @@ def freeze(
 ) -> Result:
     """Make a frozen graph of a SavedModel, a checkpoint or a Keras file, and check it against that."""
     with TensorFlow([Path(library) for library in load_ops], timeout) as tf, open_model(model, signature, tags) as file:
-        task = Task(with_signature(file), tf, progress)
-        task.unpacked.require_weights(tf)
+        if output is not None:
+            refuse_other_formats(file, Path(output))
+        task = Freezing(file, tf, progress)
         if not outputs and not (file.bundle and file.bundle.signatures):
             likely = [tensor.name for tensor in task.job.model.main.outputs]
             hint = (
                 f"the likely ones are {listing(likely, most=20)}" if likely else "`patchlang inspect --nodes` lists all"
             )
             raise InputError(f"{file.name} has no signature, so name its outputs with --outputs", hint)
-        task.take(feeds, None)
-        task.freeze(outputs)
+        task.set_feeds(feeds)
+        task.run(outputs)
         return task.conclude(None if output is None else Path(output), verify)
 
 
@@ -141,7 +151,7 @@ def _source(patch: PatchLike) -> Source:
         return patch
     if isinstance(patch, str) and (" " in patch or "\n" in patch) and not os.path.lexists(patch):
         raise InputError("this patch is not a file", "give statements with -e or, in Python, as text=")
-    return read_patch(*locate(patch, Path())) if isinstance(patch, str) else read_patch(Path(patch))
+    return read_source(*locate(patch, Path())) if isinstance(patch, str) else read_source(Path(patch))
 
 
 def _listed(value: Any) -> Any:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import difflib
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .wording import printable
+
 _EXCERPT_WIDTH = 160
-_watchers: ContextVar[tuple[Callable[[Path, str], None], ...]] = ContextVar("watchers", default=())
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,79 +123,3 @@ def located(span: Span) -> Iterator[None]:
     except PatchlangError as error:
         error.span = error.span or span
         raise
-
-
-@contextmanager
-def watching(watcher: Callable[[Path, str], None]) -> Iterator[None]:
-    """Tell `watcher` of each file, folder or checkpoint that is about to be used, and whether to read or write it."""
-    token = _watchers.set((*_watchers.get(), watcher))
-    try:
-        yield
-    finally:
-        _watchers.reset(token)
-
-
-@contextmanager
-def accessing(path: Path, verb: str = "read") -> Iterator[None]:
-    """All use of a user's files is inside this. A failure of the file system, or of decoding, becomes a message."""
-    try:
-        for watcher in _watchers.get():
-            watcher(path, verb)
-        yield
-    except OSError as error:
-        raise InputError(f"cannot {verb} {path}: {error.strerror or error}") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"cannot {verb} {path}: line {line} is not UTF-8 text") from error
-
-
-@contextmanager
-def short_of_means() -> Iterator[None]:
-    """For what can fail anywhere: memory, a temporary file, or room for what is printed."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"the system refuses: {error}") from None
-    except MemoryError:
-        raise InputError("patchlang ran out of memory") from None
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that a name in a model cannot drive a terminal or forge a line."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def did_you_mean(word: str, options: Iterable[str]) -> str | None:
-    spellings: defaultdict[str, list[str]] = defaultdict(list)
-    for option in dict.fromkeys(options):
-        spellings[option.lower()].append(option)
-    wanted = word.lower()
-    close = [key for key in spellings if key == wanted or key.endswith("/" + wanted)]
-    close = close or difflib.get_close_matches(wanted, spellings, n=3, cutoff=0.65)
-    found = [option for key in close for option in spellings[key]][:3]
-    return f"did you mean {listing(found, 'or')}?" if found else None
-
-
-def listing(items: Sequence[object], conjunction: str = "and", most: int = 6) -> str:
-    words = [str(item) for item in items[:most]]
-    if len(items) > most:
-        words.append(f"{len(items) - most} more")
-    return "".join(words) if len(words) < 2 else f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("ch") else "s")
-
-
-def a(noun: str) -> str:
-    """The noun with its indefinite article."""
-    return ("an " if noun[:1].lower() in "aeio" or noun.lower().startswith("un") else "a ") + noun
-
-
-def shortened(text: str, width: int = 60) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= width else text[: width - 3] + "..."

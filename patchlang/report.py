@@ -8,12 +8,13 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from .diagnostics import Span, counted, printable, shortened
+from .diagnostics import Span
 from .engine.job import Step
 from .formats.binary import BinaryGraph
 from .graph import schema
 from .graph.snapshot import Snapshot
 from .verify.check import Verdict
+from .wording import counted, printable, shortened
 
 _MOST_OUTPUTS = 12
 _MOST_NOTES = 6

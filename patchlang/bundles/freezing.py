@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import InputError, counted, listing
+from ..diagnostics import InputError
 from ..edit import drafts
 from ..edit.inlining import inline_all
 from ..edit.placing import Site
@@ -19,6 +19,7 @@ from ..graph import liveness, ops, walk
 from ..graph.arrays import Array
 from ..graph.model import state_key
 from ..graph.node import Node, Tensor
+from ..wording import counted, listing
 from .ends import make_ends, name_ends
 from .unpacking import Unpacked
 from .variables import make_constant

@@ -8,13 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..diagnostics import listing
 from ..formats.bundle import INIT_SIGNATURE
 from ..graph import attrs, walk
 from ..graph.function import Function
 from ..graph.model import Model
 from ..graph.node import Node
 from ..runtime.shapes import Shapes, claimed
+from ..wording import listing
 from .survivors import Survivors
 from .tracing import only_calls
 

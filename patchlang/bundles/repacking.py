@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..diagnostics import MisfitError, listing
+from ..diagnostics import MisfitError
 from ..engine.job import Job
 from ..formats import checkpoint, saved_model
 from ..formats.binary import BinaryGraph
@@ -17,6 +17,7 @@ from ..graph.model import state_key
 from ..graph.schema import copied
 from ..graph.snapshot import Snapshot
 from ..verify.lineage import Lineage
+from ..wording import listing
 from . import collections, objects, signatures
 from .survivors import Survivors
 from .unpacking import Unpacked

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import __version__
-from ..diagnostics import InputError, PatchlangError, short_of_means
+from ..access import reporting_system_errors
+from ..diagnostics import InputError, PatchlangError
 from ..formats.sparing import sparing_inputs
 from . import apply, build, check, convert, diff, find, freeze, inspect, run, view
 from .terminal import print_json
@@ -29,7 +30,7 @@ def execute(argv: Sequence[str]) -> int:
     """Run one command, and give its exit code."""
     try:
         arguments = _parse(argv)
-        with short_of_means(), sparing_inputs():
+        with reporting_system_errors(), sparing_inputs():
             code: int = _COMMANDS[arguments.command].run(arguments) or 0
             sys.stdout.flush()
             return code

@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
         raise InputError("there is no patch to apply", "name a file, or give statements with -e")
     process.warm_up()  # TensorFlow loads while the rest is imported
     from ..api import apply
-    from ..formats.models import Place
+    from ..formats.destinations import Place
 
     with terminal.progress() as progress:
         result = apply(

@@ -10,8 +10,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..diagnostics import PatchlangError, printable
+from ..diagnostics import PatchlangError
 from ..formats.sparing import spare
+from ..wording import printable
 from . import options, terminal
 
 if TYPE_CHECKING:

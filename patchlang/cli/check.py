@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..diagnostics import counted
 from ..resources import PATCHES
 from ..runtime import process
+from ..wording import counted
 from . import options, terminal
 
 
@@ -27,9 +27,9 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     process.warm_up()
     from ..formats.writing import write_file
+    from ..freezing import frozen
     from ..runtime.client import TensorFlow
     from ..targets.profile import built_in, load_profile
-    from ..task import frozen
     from ..tools.fix import best_patch
     from ..tools.targeting import Deployment, described
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..diagnostics import counted
 from ..formats.sparing import release
+from ..wording import counted
 from . import options, terminal
 
 
@@ -18,10 +18,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from ..formats.destinations import refuse_other_formats
     from ..formats.files import is_text_path
     from ..formats.writing import write_file
 
     with terminal.progress() as progress, options.model(arguments) as file:
+        refuse_other_formats(file, arguments.output)
         progress(f"converting {arguments.model}")
         as_text = is_text_path(arguments.output, otherwise=not (file.bundle.is_text if file.bundle else file.is_text))
         if not file.bundle:

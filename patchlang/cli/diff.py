@@ -6,8 +6,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..diagnostics import InputError, accessing, counted
+from ..access import accessing
+from ..diagnostics import InputError
 from ..runtime import process
+from ..wording import counted
 from . import options, terminal
 
 _OPENING = "Turns"

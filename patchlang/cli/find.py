@@ -6,8 +6,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from ..diagnostics import Source, counted, listing
+from ..diagnostics import Source
 from ..runtime import process
+from ..wording import counted, listing
 from . import options, terminal
 
 

@@ -7,8 +7,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from ..diagnostics import counted
 from ..runtime import process
+from ..wording import counted
 from . import options, terminal
 from .find import node_lines
 

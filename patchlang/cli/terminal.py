@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..diagnostics import printable
+from ..wording import printable
 
 _PATIENCE = 0.7  # seconds before progress is worth showing
 

@@ -37,7 +37,10 @@ def run(arguments: Namespace) -> None:
     page = arguments.output or (None if arguments.tensorboard else model.with_name(f"{model.name}.html"))
     if page and page.suffix in (".pb", ".pbtxt", ".gpatch"):
         raise InputError(f"{page} is no name for a page", "end it in .html")
-    params, verdict = options.params(arguments), None
+    if not options.patches(arguments) and (arguments.feed or arguments.inputmeta):
+        raise InputError("without a patch there is no check to feed")
+    params = options.params(arguments)
+    verdict = None
     sources, patches = read_patches(options.patches(arguments), params)
     with (
         terminal.progress() as progress,
@@ -47,7 +50,7 @@ def run(arguments: Namespace) -> None:
         task = Task(file, tf, progress)
         graphs = {"": task.job.original}
         if patches:
-            task.take(options.feeds(arguments), arguments.inputmeta)
+            task.set_feeds(options.feeds(arguments), arguments.inputmeta)
             task.patch(patches, params)
             verdict = _verdict(task, sources)
             graphs = {"original": task.job.original, "patched": task.job.model.latest}

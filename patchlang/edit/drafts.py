@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import MisfitError, counted, did_you_mean, listing
+from ..diagnostics import MisfitError
 from ..graph import arrays, attrs, dtypes
 from ..graph.dtypes import DType
 from ..graph.graph import Graph
 from ..graph.node import Node, Tensor, is_list
 from ..graph.schema import AttrValue, NodeDef, OpDef, copied
+from ..wording import counted, did_you_mean, listing
 from . import signatures
 from .literals import to_array, to_attr
 

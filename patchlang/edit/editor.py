@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from ..diagnostics import MisfitError, listing
+from ..diagnostics import MisfitError
 from ..graph import attrs, endpoints, liveness, ops, walk
 from ..graph.frames import Contexts
 from ..graph.graph import Graph
 from ..graph.model import Model
 from ..graph.node import Node, Tensor, Use
+from ..wording import listing
 from . import drafts, signatures
 from .placing import Site, check_name, control_source, is_within, pending, place, tie
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ..diagnostics import MisfitError, counted
+from ..diagnostics import MisfitError
 from ..graph import ancestry, calls, liveness, ops, walk
 from ..graph.function import Function
 from ..graph.graph import Graph
 from ..graph.node import Node, Tensor
+from ..wording import counted
 from . import drafts
 from .editor import Editor
 from .placing import Site, control_source, tie

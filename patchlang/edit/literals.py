@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import MisfitError, a, listing, printable, shortened
+from ..diagnostics import MisfitError
 from ..graph import arrays, attrs, dtypes, shapes
 from ..graph.arrays import Array
 from ..graph.dtypes import DType
 from ..graph.node import Tensor
 from ..graph.schema import AttrValue, OpDef
+from ..wording import a, listing, printable, shortened
 
 _INT32 = np.iinfo(np.int32)
 _FORMS = {

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import count
 
-from ..diagnostics import MisfitError, did_you_mean
+from ..diagnostics import MisfitError
 from ..graph import endpoints, ops, shapes
 from ..graph.graph import Graph, colocation, colocation_attr, split_port
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.schema import GraphDef, NodeDef, copied
 from ..graph.snapshot import Snapshot
+from ..wording import did_you_mean
 from .editor import Editor
 from .placing import Site, check_name, place
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from ..diagnostics import MisfitError, counted, did_you_mean, listing
+from ..diagnostics import MisfitError
 from ..graph import attrs, dtypes, ops, walk
 from ..graph.model import Model
 from ..graph.node import Node, Tensor, is_list
 from ..graph.schema import AttrValue, OpDef
+from ..wording import counted, did_you_mean, listing
 from .literals import check_attr, show
 
 # They describe one node's place or outputs, so they would be wrong on another.

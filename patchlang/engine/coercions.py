@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import InputError, MisfitError, shortened
+from ..diagnostics import InputError, MisfitError
 from ..edit.literals import show
 from ..graph.node import Tensor
 from ..graph.schema import AttrValue
+from ..wording import shortened
 
 MAX_ITEMS = 1_000_000
 
@@ -53,7 +54,9 @@ def text(value: Any, what: str) -> str:
 
 def items(value: Any, what: str) -> list[Any]:
     if isinstance(value, list | str) or (isinstance(value, np.ndarray) and value.ndim):
-        return [plain(item) for item in bounded(value[: MAX_ITEMS + 1])]
+        if len(value) > MAX_ITEMS:
+            raise too_large()
+        return [plain(item) for item in value]
     raise mismatch(f"{what} must be a list", value)
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..diagnostics import InputError, MisfitError, PatchlangError, a, counted, did_you_mean, listing, shortened
+from ..diagnostics import InputError, MisfitError, PatchlangError
 from ..edit import drafts
 from ..edit.literals import show
 from ..graph import attrs, dtypes
 from ..graph.graph import split_port
 from ..graph.node import Node, Tensor, is_list
 from ..syntax import tree
+from ..wording import a, counted, did_you_mean, listing, shortened
 from . import functions, names, operators
 from .coercions import bounded, items, mismatch, text, truth, whole
 from .scope import Scope, followed

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import InputError, MisfitError, Source, Span, counted
+from ..diagnostics import InputError, MisfitError, Source, Span
 from ..edit import drafts
 from ..edit.literals import show, to_array, to_shape
 from ..edit.placing import pending
@@ -27,6 +27,7 @@ from ..graph.schema import AttrValue
 from ..graph.shapes import Shape
 from ..graph.snapshot import MAX_GRAPH_BYTES
 from ..runtime import data
+from ..wording import counted
 from . import names, operators
 from .coercions import MAX_ITEMS, file_name, items, mismatch, number, plain, text, too_large, whole
 from .scope import Scope
@@ -133,10 +134,14 @@ class Functions:
         is_array = isinstance(sequence, np.ndarray) and sequence.ndim
         return len(sequence if is_array else items(sequence, "the argument of len"))
 
-    def range(self, stop: Any) -> list[int]:
-        if (length := whole(stop, "the argument of range")) > MAX_ITEMS:
+    def range(self, first: Any, *rest: Any) -> list[int]:
+        bounds = [whole(bound, "an argument of range") for bound in (first, *rest)]
+        if len(bounds) > 3 or bounds[2:] == [0]:
+            raise InputError("range takes a stop, or a start, a stop and perhaps a step that is not 0")
+        numbers = range(*bounds)
+        if numbers[MAX_ITEMS:]:
             raise too_large()
-        return list(range(length))
+        return list(numbers)
 
     def index(self, sequence: Any, item: Any) -> int:
         if isinstance(sequence, str) and isinstance(item, str):
@@ -233,6 +238,10 @@ def call(name: str, scope: Scope, span: Span, positional: list[Any], keywords: d
 
 
 def _reduced(symbol: str, result: Any, values: Any) -> Any:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            return values.sum() if symbol == "+" else values.prod()
+    # Whole numbers go one by one, as in NumPy they would wrap round.
     for item in items(values.ravel() if isinstance(values, np.ndarray) else values, "the argument"):
         number(item, "each item")
         result = operators.apply(symbol, result, item)

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..diagnostics import InputError, Span, did_you_mean, listing, located
+from ..diagnostics import InputError, Span, located
 from ..edit.editor import Editor
 from ..graph import endpoints, liveness, ops
 from ..graph.graph import split_port
@@ -22,6 +22,7 @@ from ..runtime.shapes import Shapes, drop_stale_claims
 from ..runtime.values import Values
 from ..syntax import tree
 from ..verify.claims import Claim, Feed
+from ..wording import did_you_mean, listing
 
 
 @dataclass

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..diagnostics import a, counted, shortened
 from ..edit.literals import show
-from ..graph import attrs, dtypes, ops
+from ..graph import attrs, dtypes
 from ..graph.graph import split_port
 from ..graph.node import Node, Tensor, is_list
 from ..syntax import tree
+from ..wording import a, counted, shortened
 from . import expressions, names, operators, patterns
 from .coercions import plain, whole
 from .scope import Scope
@@ -156,7 +156,7 @@ class Matcher:
         so_far = so_far._replace(parts=(*so_far.parts, (node, pattern)), score=so_far.score + 1)
         inputs, settings = self._arguments(pattern, node)
         yield from self._all(node, [*inputs, *settings], so_far)
-        if node.op in ops.COMMUTATIVE and len(node.inputs) == 2 and node.inputs[0] != node.inputs[1] and inputs:
+        if node.is_commutative and len(node.inputs) == 2 and node.inputs[0] != node.inputs[1] and inputs:
             swapped = [(part, 1 - key if isinstance(key, int) else key) for part, key in inputs]
             yield from self._all(node, [*swapped, *settings], so_far)
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from ..diagnostics import InputError, MisfitError, a, counted, did_you_mean, listing
+from ..diagnostics import InputError, MisfitError
 from ..edit.literals import show
 from ..graph import ops
 from ..graph.graph import Graph, split_port
 from ..graph.node import Node, Tensor
 from ..syntax import tree
+from ..wording import a, counted, did_you_mean, listing
 from .coercions import plain
 from .scope import Scope
 

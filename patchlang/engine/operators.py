@@ -40,6 +40,8 @@ def apply(symbol: str, left: Any, right: Any) -> Any:
         return equal(left, right) == (symbol == "==")
     if symbol in ("in", "not in"):
         return _contains(right, left) == (symbol == "in")
+    if isinstance(left, DataSet) and isinstance(right, DataSet):
+        raise MisfitError(f"{symbol} cannot combine two sets of samples")
     if isinstance(left, DataSet):
         return left.map(lambda sample: apply(symbol, sample, right))
     if isinstance(right, DataSet):
@@ -68,6 +70,8 @@ def apply(symbol: str, left: Any, right: Any) -> Any:
 
 
 def negate(value: Any) -> Any:
+    if isinstance(value, DataSet):
+        return value.map(negate)
     if isinstance(value, int | float | np.ndarray | np.generic) and np.asarray(value).dtype.kind not in "bO":
         return operator.neg(value)  # type: ignore[arg-type]
     raise mismatch("what follows a minus must be a number", value)

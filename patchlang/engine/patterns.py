@@ -8,12 +8,13 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from ..diagnostics import InputError, MisfitError, counted, did_you_mean, listing, located
+from ..diagnostics import InputError, MisfitError, located
 from ..edit.drafts import signature_text
 from ..graph import ops
 from ..graph.graph import in_order, split_port
 from ..graph.node import Node, Tensor, is_list
 from ..syntax import tree
+from ..wording import counted, did_you_mean, listing
 from . import names
 from .coercions import mismatch
 from .scope import Scope

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..diagnostics import InputError, MisfitError, PatchlangError, did_you_mean, listing, located, shortened
+from ..access import read_source
+from ..diagnostics import InputError, MisfitError, PatchlangError, located
 from ..edit.editor import Editor
 from ..graph.flaws import blaming_flaws
 from ..graph.snapshot import Origin
@@ -20,7 +21,8 @@ from ..passes.unroll_loops import unroll_loops
 from ..runtime.values import Values
 from ..syntax import tree
 from ..syntax.library import locate
-from ..syntax.parser import parse_patch, read_patch
+from ..syntax.parser import parse_patch
+from ..wording import did_you_mean, listing, shortened
 from .coercions import file_name, text
 from .definitions import define
 from .expressions import evaluate, holds
@@ -118,7 +120,7 @@ def _use(statement: tree.Use, scope: Scope) -> None:
         if (key := path.resolve()) in scope.file.users:
             raise InputError(f"{name} uses itself, which would never end")
         if key not in job.patches:
-            job.patches[key] = parse_patch(replace(read_patch(path, name), used_at=statement.span))
+            job.patches[key] = parse_patch(replace(read_source(path, name), used_at=statement.span))
     arguments = {key: evaluate(value, scope) for key, value in statement.arguments.items()}
     refuse_unknown(arguments, job.patches[key], name)
     inner = new_scope(job, arguments, (*scope.file.users, key))
@@ -134,7 +136,7 @@ def _use(statement: tree.Use, scope: Scope) -> None:
 
 def _for(statement: tree.For, scope: Scope) -> None:
     for index, match in enumerate(each(statement.selector, scope, statement)):
-        inner = match.scope.binding({"index": index})
+        inner = match.scope.binding({"index": index} | match.reading.bindings)
         try:
             for inside in statement.body:
                 _run(inside, inner)

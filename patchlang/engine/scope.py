@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..diagnostics import InputError, did_you_mean
+from ..diagnostics import InputError
 from ..graph.graph import Graph
 from ..graph.node import Node, Tensor
 from ..graph.snapshot import Snapshot
 from ..syntax import tree
+from ..wording import did_you_mean
 from .job import Job
 
 MAX_EFFORT = 1_000_000

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..diagnostics import InputError, MisfitError, a, counted, did_you_mean, listing
+from ..diagnostics import InputError, MisfitError
 from ..edit.placing import Site, place
 from ..graph.node import Node, Tensor
 from ..graph.snapshot import Origin
 from ..syntax import tree
+from ..wording import a, counted, did_you_mean, listing
 from . import expressions, names, patterns
 from .coercions import whole
 from .matcher import Matcher, Miss, Reading

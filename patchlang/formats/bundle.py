@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..diagnostics import InputError, did_you_mean, listing
+from ..diagnostics import InputError
 from ..graph.schema import AssetFileDef, MetaGraphDef
+from ..wording import did_you_mean, listing
 from . import wire
 from .wire import Chunk
 

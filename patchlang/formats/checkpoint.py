@@ -9,8 +9,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..diagnostics import InputError, accessing, listing
+from ..access import accessing
+from ..diagnostics import InputError
 from ..graph.schema import MetaGraphDef
+from ..wording import listing
 from .bundle import Bundle, join_meta, split_meta
 from .files import as_binary, as_text
 from .places import STATE_FILE, prefix_of

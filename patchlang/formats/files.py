@@ -11,9 +11,11 @@ from typing import Any, TypeAlias
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from ..diagnostics import InputError, Source, accessing, counted
+from ..access import accessing
+from ..diagnostics import InputError, Source
 from ..graph.schema import GraphDef, NodeDef, copied
 from ..graph.snapshot import MAX_GRAPH_BYTES, Record, Snapshot
+from ..wording import counted
 from .binary import BinaryGraph
 from .bundle import Bundle
 from .sniff import identify

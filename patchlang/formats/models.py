@@ -3,40 +3,27 @@
 from __future__ import annotations
 
 import os
-import re
-import subprocess
-import sys
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from enum import Enum
 from pathlib import Path
 from typing import TypeAlias
 
 from google.protobuf.message import DecodeError, Message
 
-from ..diagnostics import InputError, a, accessing, listing, shortened
+from ..access import accessing
+from ..diagnostics import InputError
 from ..graph.schema import GraphDef, MetaGraphDef
 from ..graph.snapshot import Snapshot
+from ..wording import a, listing
 from . import checkpoint, saved_model, sniff
 from .binary import BinaryGraph
 from .bundle import Bundle
-from .files import GraphFile, OtherKindError, decode_graph, is_text_path, read_bytes
+from .files import GraphFile, OtherKindError, decode_graph, read_bytes
+from .keras_files import exported
 from .places import GRAPH_FILES, STALE, prefix_of
-from .scratch import scratch
 
 ModelLike: TypeAlias = "str | os.PathLike[str] | GraphDef | GraphFile"
-
-_KERAS_TIMEOUT = 1800  # seconds
-_OTHER_FORMATS = (".tflite", ".onnx", ".keras", ".h5")
-
-
-class Place(Enum):
-    """Where a result goes, in the model's own form."""
-
-    BESIDE = 1
-    SAME = 2
 
 
 @contextmanager
@@ -73,30 +60,6 @@ def with_signature(file: GraphFile, wish: str | None = None) -> GraphFile:
     )
 
 
-def destination(file: GraphFile, output: str | os.PathLike[str] | Place | None) -> Path | None:
-    model, bundle = Path(file.name), file.bundle
-    if not isinstance(output, Place):
-        path = None if output is None else Path(output)
-        if path and path.suffix in _OTHER_FORMATS and (bundle or path.suffix != model.suffix):
-            raise InputError(
-                f"patchlang does not write {path.suffix} files", "write a .pb file or a folder, and convert that"
-            )
-        return path.parent if path and bundle and bundle.is_saved_model and path.name in GRAPH_FILES else path
-    if not bundle:
-        return model if output is Place.SAME else model.parent / f"{model.stem}.patched{model.suffix}"
-    if bundle.is_saved_model and model.is_file() and model != bundle.file:  # it is Keras's
-        if output is Place.SAME:
-            raise InputError(f"{model} cannot be patched in place, since the result is a SavedModel")
-        return model.with_suffix(".patched")
-    own = bundle.file.parent if bundle.is_saved_model or model.is_dir() else bundle.prefix
-    own = own if own.name not in ("", "..") else own.resolve()
-    return own if output is Place.SAME else own.with_name(f"{own.name}.patched")
-
-
-def is_graph_path(path: Path) -> bool:
-    return (path.suffix.lower() == ".pb" or is_text_path(path, False)) and not path.is_dir()
-
-
 def _read(path: Path, tags: Collection[str] | None, cleanup: ExitStack) -> GraphFile:
     if path.is_dir():
         return _read(_inside(path), tags, cleanup)
@@ -118,7 +81,7 @@ def _read(path: Path, tags: Collection[str] | None, cleanup: ExitStack) -> Graph
             case sniff.HDF5 | sniff.ZIP if (
                 error.kind == sniff.HDF5 or b"keras_version" in data[:4096] or b"model.weights.h5" in data[-4096:]
             ):
-                return _read(_exported(path, error.kind, cleanup), tags, cleanup)
+                return _read(exported(path, error.kind, cleanup), tags, cleanup)
             case sniff.WEIGHTS if checkpoint.meta_file(path).is_file():
                 return _read(checkpoint.meta_file(path), tags, cleanup)
             case sniff.WEIGHTS:
@@ -158,22 +121,3 @@ def _bundled(path: Path, data: bytes, kind: str, tags: Collection[str] | None) -
 def _weights_alone(prefix: Path) -> GraphFile:
     bundle = Bundle(MetaGraphDef(), prefix, checkpoint.meta_file(prefix), False, False)
     return GraphFile(str(prefix), BinaryGraph([], b""), Snapshot({}, GraphDef()), bundle)
-
-
-def _exported(path: Path, kind: str, cleanup: ExitStack) -> Path:
-    folder = cleanup.enter_context(scratch(Path(tempfile.gettempdir())))
-    link = folder / ("model.h5" if kind == sniff.HDF5 else "model.keras")  # Keras goes by the extension
-    link.symlink_to(path.absolute())
-    # Isolated from the script's folder, where `text` and the like would shadow other modules.
-    script = f"import runpy; runpy.run_path({str(Path(__file__).with_name('keras_export.py'))!r}, run_name='__main__')"
-    environment = os.environ | {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": "-1"}
-    command = [sys.executable, "-c", script, str(link), str(folder / "exported")]
-    try:
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=_KERAS_TIMEOUT)
-    except subprocess.TimeoutExpired:
-        raise InputError(f"Keras did not export {path} in {_KERAS_TIMEOUT} s") from None
-    if done.returncode:
-        said = done.stdout.decode(errors="replace").strip().rpartition("\n")[2].replace(str(link), str(path))
-        cause = shortened(re.split(r"(?<=\w\w\.) (?!.*because)", said)[0], 400) or "it crashed"
-        raise InputError(f"Keras cannot load {path}: {cause}", "patchlang takes what `model.export()` writes, too")
-    return folder / "exported"

@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..diagnostics import InputError, accessing, listing
+from ..access import accessing
+from ..diagnostics import InputError
 from ..graph.schema import SavedModel
+from ..wording import listing
 from . import wire
 from .bundle import Bundle, join_meta, split_meta
 from .files import as_binary, as_text

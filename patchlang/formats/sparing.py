@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from ..diagnostics import InputError, watching
+from ..access import watching
+from ..diagnostics import InputError
 from .places import place
 
 _inputs: ContextVar[set[Path]] = ContextVar("inputs")

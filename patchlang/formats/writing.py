@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from ..diagnostics import accessing
+from ..access import accessing
 from .scratch import scratch
 from .wire import Chunk
 

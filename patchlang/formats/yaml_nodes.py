@@ -10,7 +10,8 @@ from typing import Any
 
 import yaml
 
-from ..diagnostics import InputError, Source, Span, did_you_mean, listing
+from ..diagnostics import InputError, Source, Span
+from ..wording import did_you_mean, listing
 
 _MERGE = "tag:yaml.org,2002:merge"
 _QUOTES = "a value with * or { in it needs quotes"

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ..diagnostics import CheckError, counted
+from ..diagnostics import CheckError
+from ..wording import counted
 from . import dtypes, ops
 from .model import Model
 from .node import Node

@@ -127,6 +127,11 @@ class Node:
         return self.op in ops.IDENTITIES and not self.controls and len(self.inputs) == 1
 
     @property
+    def is_commutative(self) -> bool:
+        """`Add` also joins strings."""
+        return self.op in ops.COMMUTATIVE and Tensor(self).dtype is not dtypes.STRING
+
+    @property
     def definition(self) -> OpDef | None:
         return self.graph.model.definition(self.op)
 

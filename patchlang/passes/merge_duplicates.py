@@ -41,7 +41,7 @@ def _is_mergeable(node: Node) -> bool:
 
 
 def _key(node: Node) -> Hashable:
-    inputs = frozenset(node.inputs) if node.op in ops.COMMUTATIVE else tuple(node.inputs)
+    inputs = frozenset(node.inputs) if node.is_commutative else tuple(node.inputs)
     return node.op, inputs, frozenset(node.controls), node.proto.device, _settings(node)
 
 

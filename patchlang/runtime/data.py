@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import InputError, Span, accessing, did_you_mean, listing
+from ..access import accessing, read_source
+from ..diagnostics import InputError, Span
 from ..formats.files import is_text
 from ..graph import arrays
 from ..graph.arrays import Array
-from ..syntax.parser import read_patch
+from ..wording import did_you_mean, listing
 from . import media
 from .client import TensorFlow
 from .process import RunError
@@ -77,7 +78,7 @@ def load_sample(path: Path, tf: TensorFlow, key: str | None = None, is_wish: boo
 
 def listed(path: Path, folders: Sequence[Path], columns: int = 1) -> list[list[Path]]:
     """The files on each line of a list. Any further words, such as a label, are ignored."""
-    source, rows = read_patch(path), []
+    source, rows = read_source(path), []
     for start, line in zip(source.line_starts, source.lines, strict=True):
         if (text := line.strip()) and not text.startswith("#"):
             words = [word.strip("\"'") for word in re.findall(r"\"[^\"]*\"|'[^']*'|[^\s,]+", text)]

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import InputError, Span, listing
+from ..access import read_source
+from ..diagnostics import InputError, Span
 from ..formats.yaml_nodes import YamlReader
 from ..graph.arrays import Array
-from ..syntax.parser import read_patch
+from ..wording import listing
 from . import data, media
 from .client import TensorFlow
 
@@ -61,7 +62,7 @@ class Port:
 
 def read_inputmeta(path: Path) -> list[Port]:
     """The ports that are inputs. Keys that only the compiler needs are ignored."""
-    reader, ports = YamlReader(read_patch(path)), []
+    reader, ports = YamlReader(read_source(path)), []
     top = reader.fields(reader.document(), required=["input_meta"])["input_meta"]
     for node in reader.items(reader.fields(top, required=["databases"])["databases"]):
         database = reader.fields(node, required=["path", "ports"])

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..diagnostics import MisfitError, a
+from ..diagnostics import MisfitError
 from ..graph import arrays, attrs, calls, ops, shapes, walk
 from ..graph.analysis import Analysis
 from ..graph.arrays import Array
 from ..graph.frames import Contexts, loops
 from ..graph.node import Node, Tensor
+from ..wording import a
 from .process import RunError
 from .session import Session
 from .shapes import Shapes

@@ -7,8 +7,9 @@ import re
 from itertools import takewhile
 from pathlib import Path
 
-from ..diagnostics import InputError, did_you_mean
+from ..diagnostics import InputError
 from ..resources import PATCHES
+from ..wording import did_you_mean
 
 SUFFIX = ".gpatch"
 

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, UnexpectedCharacters
 
-from ..diagnostics import InputError, Source, Span, accessing, did_you_mean, listing, shortened
+from ..diagnostics import InputError, Source, Span
 from ..graph import dtypes
 from ..resources import GRAMMAR
+from ..wording import did_you_mean, listing, shortened
 from . import tree
 from .builder import TOO_DEEP, build
 from .tagging import RESERVED, StuckError, Tagger
-
-MAX_PATCH_BYTES = 16 * 2**20
 
 _CHARACTER_HINTS = {
     '"': "this string has no closing quote",
@@ -29,13 +27,6 @@ _CHARACTER_HINTS = {
 }
 _DESCRIPTIONS = {"NAME": "a name", "VARIABLE": "a $variable", "NUMBER": "a number", "STRING": "a string"}
 _OPERATORS = {"+", "-", "*", "/", "//", "%", "==", "!=", "<", "<=", ">", ">=", "and", "or", "not", "in", "if"}
-
-
-def read_patch(path: Path, name: str | None = None) -> Source:
-    with accessing(path):
-        if path.stat().st_size > MAX_PATCH_BYTES:
-            raise InputError(f"{path} is over the limit of 16 MB for a patch")
-        return Source(name or str(path), path.read_text(encoding="utf-8-sig"), path.parent)
 
 
 def parse_patch(source: Source) -> list[tree.Statement]:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..diagnostics import InputError, Source, did_you_mean, listing, located
+from ..access import read_source
+from ..diagnostics import InputError, Source, located
 from ..formats.yaml_nodes import YamlReader
 from ..resources import PATCHES
 from ..syntax import tree
-from ..syntax.parser import parse_patch, parse_selector, read_patch
+from ..syntax.parser import parse_patch, parse_selector
+from ..wording import did_you_mean, listing
 
 VERSION = 1
 
@@ -53,7 +55,7 @@ def load_profile(name: str, folder: Path = Path(), extenders: tuple[Path, ...] =
         raise InputError(f"there is no target {name}", hint)
     if path.resolve() in extenders:
         raise InputError(f"{name} extends itself")
-    reader = _Reader(read_patch(path, f"targets/{path.name}" if PATCHES in path.parents else None))
+    reader = _Reader(read_source(path, f"targets/{path.name}" if PATCHES in path.parents else None))
     fields = reader.fields(reader.document(), _KEYS)
     reader.require_version(fields, VERSION)
     parent = Profile()

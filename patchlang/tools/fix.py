@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..diagnostics import PatchlangError, Source, listing
+from ..diagnostics import PatchlangError, Source
 from ..syntax.parser import parse_patch
 from ..task import Task
+from ..wording import listing
 from .spelling import comment, quoted
 from .targeting import Deployment, Stage, cut_for
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..bundles.ends import make_ends, name_ends
-from ..diagnostics import CheckError, InputError, shortened
+from ..diagnostics import CheckError, InputError
 from ..edit.literals import show
 from ..engine import names
 from ..engine.scope import new_scope
@@ -24,6 +24,7 @@ from ..runtime.client import TensorFlow
 from ..runtime.process import RunError
 from ..task import Task
 from ..verify.trial import Trial
+from ..wording import shortened
 from .inspect import typed
 
 
@@ -47,7 +48,7 @@ def infer(
 ) -> Inference:
     task = Task(with_signature(file), tf, progress)
     task.unpacked.require_weights(tf)
-    task.take(feeds, inputmeta)
+    task.set_feeds(feeds, inputmeta)
     job, bench = task.job, task.bench
     name_ends(job, make_ends(job, task.unpacked))
     lineage = bench.lineage(snapshot := job.model.snapshot(), snapshot)
@@ -56,7 +57,7 @@ def infer(
     if not tensors:
         raise InputError(f"{file.name} has no likely outputs", "name some with --fetch")
     try:
-        trial = Trial(bench, lineage, task.given(), [], tensors)
+        trial = Trial(bench, lineage, task.given, [], tensors)
         trial.start([])
         sample, seconds = trial.samples[0], []
         fed = trial.new.feeds(sample)

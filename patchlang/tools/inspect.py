@@ -7,7 +7,6 @@ from collections import Counter
 from typing import Any
 
 from ..bundles.twins import twins
-from ..diagnostics import counted, listing
 from ..formats.bundle import Bundle, Port, ports
 from ..formats.checkpoint import weight_files
 from ..formats.files import GraphFile
@@ -15,6 +14,7 @@ from ..graph import attrs, dropout, dtypes, endpoints, ops, shapes
 from ..graph.frames import Contexts
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
+from ..wording import counted, listing
 
 
 def summary(file: GraphFile) -> dict[str, Any]:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from google.protobuf import text_format
 
-from ..diagnostics import printable
 from ..graph import attrs
 from ..graph.dtypes import DType
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.schema import AttrValue
 from ..syntax.tagging import RESERVED
+from ..wording import printable
 
 
 def quoted(name: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..diagnostics import InputError, PatchlangError, Source, listing
+from ..diagnostics import InputError, PatchlangError, Source
 from ..engine.job import Job
 from ..engine.obstacles import Obstacle, obstacles
 from ..engine.run import run_patch
@@ -18,6 +18,7 @@ from ..runtime.client import TensorFlow
 from ..syntax import tree
 from ..syntax.parser import parse_patch
 from ..targets.profile import Profile
+from ..wording import listing
 from .spelling import quoted
 
 _BIND_INPUTS = 'use "std/strip-training"(strict=false)'

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from ..diagnostics import CheckError, shortened
+from ..diagnostics import CheckError
 from ..graph import walk
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.snapshot import Origin, Ref, Snapshot
+from ..wording import shortened
 from . import measures
 from .bench import Bench
 from .claims import Feed

@@ -37,6 +37,7 @@ class Finding:
     at: Pair | None = None  # where a change shows
     sample: int = 0  # where it is worst
     notes: list[str] = field(default_factory=list)
+    needs_inputs: bool = False  # whether it is unchecked for the lack of better ones
 
 
 class Comparison:
@@ -150,7 +151,8 @@ class Comparison:
             return injected
         least = measures.default_tolerance(values[0], values[0])
         if (defect := measures.defect(values, least)) and (not olds or measures.defect(olds, least)):
-            return Finding("unchecked", detail=f"it is {defect} on every input that was tried, which shows nothing")
+            detail = f"it is {defect} on every input that was tried, which shows nothing"
+            return Finding("unchecked", detail=detail, needs_inputs=True)
         return own
 
     def _measure(self, side: Side, pair: Pair, tolerance: float | None, samples: list[int] | None = None) -> Finding:

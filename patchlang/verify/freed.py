@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..diagnostics import listing
 from ..graph import attrs, ops, walk
 from ..graph.node import Node, Tensor
 from ..runtime.process import RunError
+from ..wording import listing
 from .blame import node_named
 from .feeds import Scale
 from .inputs import Sample

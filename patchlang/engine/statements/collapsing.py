@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...diagnostics import MisfitError, counted, listing
+from ...diagnostics import MisfitError
 from ...edit import drafts
 from ...edit.editor import Editor
 from ...edit.placing import Site, check_name, place
@@ -12,6 +12,7 @@ from ...graph import liveness, walk
 from ...graph.graph import in_order
 from ...graph.node import Node, Tensor
 from ...syntax import tree
+from ...wording import counted, listing
 from .. import names
 from ..scope import Scope
 from ..selectors import Match, each

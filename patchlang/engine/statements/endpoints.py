@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from ...diagnostics import MisfitError, listing, located
+from ...diagnostics import MisfitError, located
 from ...edit import drafts
 from ...edit.editor import Editor
 from ...edit.placing import Site, check_name, place
@@ -16,6 +16,7 @@ from ...graph.schema import AttrValue
 from ...graph.shapes import Shape
 from ...passes.prune import prune
 from ...syntax import tree
+from ...wording import listing
 from .. import expressions, names
 from ..job import Job
 from ..scope import Scope

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ...diagnostics import MisfitError, a, listing, located
+from ...diagnostics import MisfitError, located
 from ...edit import drafts
 from ...edit.literals import to_array
 from ...edit.placing import pending
@@ -19,6 +19,7 @@ from ...runtime.data import DataSet
 from ...syntax import tree
 from ...targets.profile import load_profile
 from ...verify.claims import Equals, Feed, Unchanged
+from ...wording import a, listing
 from .. import expressions, names, selectors
 from ..coercions import file_name, number, text
 from ..job import Job

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...diagnostics import MisfitError, a, counted, listing, located
+from ...diagnostics import MisfitError, located
 from ...edit import drafts
 from ...edit.literals import show, to_shape
 from ...graph import dtypes, ops
@@ -14,6 +14,7 @@ from ...graph.node import Node, Tensor, Use
 from ...graph.schema import AttrValue
 from ...graph.shapes import Shape
 from ...syntax import tree
+from ...wording import a, counted, listing
 from .. import names
 from ..coercions import whole
 from ..expressions import attr_value, evaluate

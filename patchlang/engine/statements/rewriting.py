@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ...diagnostics import MisfitError, a, counted, did_you_mean, listing, located
+from ...diagnostics import MisfitError, located
 from ...edit import drafts, merging, signatures
 from ...edit.literals import show
 from ...edit.placing import Site, check_name, pending, place
@@ -14,6 +14,7 @@ from ...graph import attrs, liveness, ops
 from ...graph.graph import Graph
 from ...graph.node import Node, Tensor
 from ...syntax import tree
+from ...wording import a, counted, did_you_mean, listing
 from .. import expressions
 from ..scope import Scope
 from ..selectors import Match, each

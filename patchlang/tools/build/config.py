@@ -12,11 +12,12 @@ from typing import Any
 
 import yaml
 
-from ...diagnostics import InputError, Span, did_you_mean, listing
+from ...access import read_source
+from ...diagnostics import InputError, Span
 from ...formats.places import GRAPH_FILES, is_among, place, prefix_of
 from ...formats.yaml_nodes import YamlReader
 from ...runtime.process import DEFAULT_TIMEOUT
-from ...syntax.parser import read_patch
+from ...wording import did_you_mean, listing
 from . import globs
 
 VERSION = 1
@@ -65,7 +66,7 @@ class Entry:
 
 
 def read_config(path: Path) -> list[Entry]:
-    reader = _Reader(read_patch(path))
+    reader = _Reader(read_source(path))
     top = reader.fields(reader.document(), ("version", "models"), required=("models",))
     reader.require_version(top, VERSION)
     written = [entry for node in reader.items(top["models"]) for entry in reader.entries(node)]

@@ -11,15 +11,17 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from ...access import accessing, read_source, reporting_system_errors, watching
 from ...api import apply
-from ...diagnostics import InputError, PatchlangError, Source, accessing, counted, located, short_of_means, watching
+from ...diagnostics import InputError, PatchlangError, Source, located
 from ...engine.run import refuse_unknown
-from ...formats.models import Place
+from ...formats.destinations import Place
 from ...formats.places import is_among
 from ...report import Report
 from ...resources import PATCHES
 from ...syntax.library import locate
-from ...syntax.parser import parse_parameter, parse_patch, read_patch
+from ...syntax.parser import parse_parameter, parse_patch
+from ...wording import counted
 from .cache import digest, files_of
 from .config import SIDE_BY_SIDE, Entry, Setting
 from .outcome import Outcome, Status
@@ -42,7 +44,7 @@ def make(entry: Entry, writes: bool) -> Outcome:
             read[key(path)] = digest(path)
 
     try:
-        with short_of_means(), watching(note):
+        with reporting_system_errors(), watching(note):
             report = _apply(entry, demand, writes)
         written = {key(Path(report.written)): digest(Path(report.written))} if report.written else {}
         status: Status = "built" if writes else "checked"
@@ -92,7 +94,7 @@ def _apply(entry: Entry, demand: Source, writes: bool) -> Report:
 
 def _source(entry: Entry, patch: Setting) -> Source:
     with located(patch.span):
-        return replace(read_patch(*locate(patch.text, entry.folder)), used_at=patch.span)
+        return replace(read_source(*locate(patch.text, entry.folder)), used_at=patch.span)
 
 
 def _demand(entry: Entry) -> Source:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ...diagnostics import printable
+from ...wording import printable
 from .outcome import Outcome
 
 

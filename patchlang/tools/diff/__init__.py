@@ -14,7 +14,7 @@ from pathlib import Path
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
-from ...diagnostics import InputError, PatchlangError, Source, listing
+from ...diagnostics import InputError, PatchlangError, Source
 from ...engine.job import Job
 from ...engine.run import run_patch
 from ...formats.arrays import archive
@@ -26,6 +26,7 @@ from ...graph.schema import GraphDef, NodeDef, copied
 from ...graph.snapshot import Snapshot
 from ...runtime.client import TensorFlow
 from ...syntax.parser import parse_patch
+from ...wording import listing
 from ..spelling import all_names, literal, named, selector
 from .edits import Edit, Edits, Owner, Weights
 from .likeness import Likeness

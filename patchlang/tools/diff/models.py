@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...diagnostics import PatchlangError, listing
+from ...diagnostics import PatchlangError
 from ...formats.bundle import DEFAULT_SIGNATURE
 from ...formats.files import GraphFile
 from ...formats.models import with_signature
+from ...freezing import frozen
 from ...runtime.client import TensorFlow
-from ...task import frozen
+from ...wording import listing
 from ..spelling import comment
 from . import Difference, diff
 

@@ -10,10 +10,11 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from ...diagnostics import PatchlangError, counted, printable
+from ...diagnostics import PatchlangError
 from ...engine.job import Step
 from ...report import Report, effect
 from ...task import Task
+from ...wording import counted, printable
 from .items import Item, compared, of_graph
 from .sheets import sheets
 

@@ -6,8 +6,8 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ...diagnostics import counted
 from ...graph import walk
+from ...wording import counted
 from .items import Item, Link
 
 _MOST_BOXES = 400

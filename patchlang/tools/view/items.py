@@ -8,7 +8,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from ...diagnostics import printable, shortened
 from ...edit.literals import show
 from ...engine.job import Step
 from ...graph import arrays, attrs, dtypes, ops, shapes, walk
@@ -17,6 +16,7 @@ from ...graph.node import Node
 from ...graph.schema import GraphDef
 from ...graph.snapshot import Snapshot
 from ...runtime.shapes import Shapes
+from ...wording import printable, shortened
 
 Status: TypeAlias = Literal["", "added", "removed", "changed"]
 

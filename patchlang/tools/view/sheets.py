@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
-from ...diagnostics import counted
+from ...wording import counted
 from .folding import Fold, is_drawn, opened
 from .items import Item, Link
 from .layout import laid_out
