@@ -140,7 +140,7 @@ def measure(path, seed):
     rng, graph, counts = random.Random(seed), patchlang.apply(path, text="", verify=False).graph, Counter()
     try:
         with TensorFlow() as runtime:
-            ran = infer(read_graph(path), runtime, {})
+            ran = infer(read_graph(path), runtime, {}, None, [], 0, lambda _: None)
     except patchlang.PatchlangError:
         return Counter({"graphs that are random or do not run": 1})
     feeds, outputs = samples(ran.inputs, np.random.default_rng(seed + 1000)), list(ran.outputs)

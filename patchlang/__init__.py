@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 __all__ = ["CheckError", "InputError", "MisfitError", "PatchlangError", "Report", "Result", "apply", "freeze"]
 __version__ = "0.1.0"
 
+_HOMES = {"apply": ".api", "freeze": ".api", "Report": ".report", "Result": ".report"}
+_HOMES |= dict.fromkeys(["CheckError", "InputError", "MisfitError", "PatchlangError"], ".diagnostics")
+
 
 def __getattr__(name: str) -> object:
     """Import on first use: the worker and `--help` load this package, and need none of it."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = ".diagnostics" if name.endswith("Error") else ".api" if name.islower() else ".report"
-    return getattr(import_module(module, __name__), name)
+    return getattr(import_module(_HOMES[name], __name__), name)

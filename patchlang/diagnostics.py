@@ -87,7 +87,7 @@ class PatchlangError(Exception):
             ]
         return "\n".join(lines + [f"{margin}= {printable(note)}" for note in self.notes])
 
-    def headed(self, reason: str | None) -> PatchlangError:
+    def with_reason(self, reason: str | None) -> PatchlangError:
         """The same error under a patch's own words for it."""
         return type(self)(reason, self.message, *self.notes, span=self.span) if reason else self
 

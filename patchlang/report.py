@@ -37,9 +37,12 @@ class Report:
         rows = [(step.span, effect(step), step.notes) for step in self.steps] + self._expected()
         sources = list(dict.fromkeys(span.source for span, _, _ in rows))
         yield from _statements(sorted(rows, key=lambda row: (sources.index(row[0].source), row[0].start)))
-        yield from [""] * bool(rows and self.outputs)
+        if rows and self.outputs:
+            yield ""
         yield from self._verdicts()
-        yield from ["", *self.notes] if self.notes else [""] * bool(rows)
+        if rows or self.notes:
+            yield ""
+        yield from self.notes
         size = f"{self.nodes[0]:,} -> {counted(self.nodes[1], 'node')}"
         yield f"wrote {self.written} ({size})" if self.written else f"nothing written ({size})"
 
@@ -94,8 +97,8 @@ class Result:
 
 
 def effect(step: Step) -> str:
-    if step.span.text.startswith(("expect", "note")):
-        return "holds" * step.span.text.startswith("expect")
+    if step.outcome is not None:
+        return step.outcome
     parts = [] if step.matches is None or (step.matches == 1 and step.edited) else [counted(step.matches, "match")]
     parts += [f"{number:,} {event}" for number, event in ((step.added, "added"), (step.removed, "removed")) if number]
     if not step.added and not step.removed:
@@ -122,4 +125,5 @@ def _table(rows: list[tuple[str, str, str]], notes: list[list[str]]) -> Iterator
     for (first, second, third), below in zip(rows, notes, strict=True):
         yield f"{first:{widths[0]}}  {second:{widths[1]}}  {third}".rstrip()
         yield from (f"    {note}" for note in below[:_MOST_NOTES])
-        yield from [f"    and {len(below) - _MOST_NOTES:,} more"] * (len(below) > _MOST_NOTES)
+        if len(below) > _MOST_NOTES:
+            yield f"    and {len(below) - _MOST_NOTES:,} more"

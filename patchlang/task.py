@@ -21,7 +21,7 @@ from .graph.flaws import blaming_flaws
 from .graph.snapshot import Record, Ref, Snapshot
 from .report import Report, Result
 from .runtime.client import TensorFlow
-from .runtime.inputmeta import Port, matched, read_inputmeta
+from .runtime.inputmeta import MetaInput, matched, read_inputmeta
 from .syntax import tree
 from .verify.bench import Bench
 from .verify.check import Check
@@ -42,7 +42,7 @@ class Task:
         self.bench = Bench(tf, self.job.model.externs, progress, self.unpacked.stored)
         self.notes: list[str] = []
         self._feeds: Mapping[str, Any] = {}
-        self._ports: dict[str, Port] = {}
+        self._ports: dict[str, MetaInput] = {}
 
     def set_feeds(self, feeds: Mapping[str, Any], inputmeta: Path | None = None) -> None:
         """The caller's data. It is matched with inputs only at the end, since a patch may add some."""

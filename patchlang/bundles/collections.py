@@ -34,8 +34,9 @@ def update(meta: Any, survivors: Survivors) -> None:
 
     for message in (meta.saver_def, *(asset.tensor_info for asset in meta.asset_file_def)):
         kept(message)
-    for info in meta.signature_def[INIT_SIGNATURE].outputs.values() if INIT_SIGNATURE in meta.signature_def else ():
-        kept(info)
+    if INIT_SIGNATURE in meta.signature_def:
+        for info in meta.signature_def[INIT_SIGNATURE].outputs.values():
+            kept(info)
     # What must stay comes first, since it may bring back nodes that the rest names.
     for key in sorted(meta.collection_def, key=lambda key: (not _is_required(key), key)):
         collection = meta.collection_def[key]

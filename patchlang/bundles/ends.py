@@ -21,7 +21,8 @@ def make_ends(job: Job, unpacked: Unpacked) -> dict[Node, list[str]]:
     main, editor, bundle = job.model.main, job.editor, unpacked.file.bundle
     if not bundle or not bundle.signatures:
         return {}
-    (signature,), keys = bundle.signatures.values(), dict[Node, list[str]]()
+    (signature,) = bundle.signatures.values()
+    keys: dict[Node, list[str]] = {}
     cuts: dict[Tensor, Tensor] = {}
 
     def live(old: Tensor) -> Tensor:

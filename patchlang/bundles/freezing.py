@@ -46,8 +46,9 @@ def freeze(job: Job, unpacked: Unpacked, outputs: Sequence[str]) -> list[str]:
         for table in tables
     ]
     editor.settle()
-    model.remove_functions(set(model.library) - {graph.name for graph in model.graphs()})
-    notes = [f"froze {counted(len(variables), 'variable')}"] * bool(variables) + name_ends(job, labels)
+    model.remove_functions(model.uncalled_functions())
+    notes = [f"froze {counted(len(variables), 'variable')}"] if variables else []
+    notes += name_ends(job, labels)
     if initializers := list(filter(None, fills)):
         group = editor.add(
             drafts.build(main, "NoOp", []), Site(main, (), float("inf"), ""), main.fresh_name(TABLES_INIT)
@@ -94,8 +95,10 @@ def _value(variable: Node, job: Job, unpacked: Unpacked) -> Array:
 
 
 def _fill(table: Node, contents: list[Array], job: Job) -> Node:
-    main, handle = job.model.main, drafts.clone(table) if table.graph.name else table
-    fill = drafts.build(main, "LookupTableImport" + "V2" * table.op.endswith("V2"), [Tensor(handle), *contents])
+    main = job.model.main
+    handle = drafts.clone(table) if table.graph.name else table
+    op = "LookupTableImportV2" if table.op.endswith("V2") else "LookupTableImport"
+    fill = drafts.build(main, op, [Tensor(handle), *contents])
     return job.editor.add(fill, Site(main, (), float("inf"), table.name), main.fresh_name(f"{table.name}/fill")).node
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..formats.bundle import INIT_SIGNATURE
-from ..graph import attrs, walk
+from ..graph import attrs, shapes, walk
 from ..graph.function import Function
 from ..graph.model import Model
 from ..graph.node import Node
@@ -88,19 +88,11 @@ def _cores(function: Function) -> list[str]:
 
 def _is_reshaped(whole: Model, inferred: Shapes, name: str) -> bool:
     """Whether a function's results no longer have the shapes that its Python object states."""
-    for old, new in (
-        zip(whole.function(name).outputs, inferred.model.function(name).outputs, strict=False)
-        if name in whole.library
-        else ()
-    ):
-        was, now = [*claimed(old.node)[old.port :], None][0], inferred.shape(new)
-        if (
-            was is not None
-            and now is not None
-            and (len(was) != len(now) or any(-1 != a != b != -1 for a, b in zip(was, now, strict=True)))
-        ):
-            return True
-    return False
+    if name not in whole.library:
+        return False
+    pairs = zip(whole.function(name).outputs, inferred.model.function(name).outputs, strict=False)
+    stated = [(claims[old.port], new) for old, new in pairs if old.port < len(claims := claimed(old.node))]
+    return any(shapes.conflict(shape, inferred.shape(new)) for shape, new in stated)
 
 
 def _is_main_edited(survivors: Survivors) -> bool:
@@ -119,7 +111,12 @@ def _is_main_edited(survivors: Survivors) -> bool:
 
 
 def _stale(survivors: Survivors, reshaped: set[str]) -> set[str]:
-    """The functions that a caller could tell from the patched graph."""
+    """The functions that a caller could tell from the patched graph.
+
+    What does the work for a signature is as patched. Any other function is stale if it does work that the patch
+    has not seen, if it calls an edited function's callee without going through the edit, or if its results have
+    other shapes now.
+    """
     whole, patched, edited = survivors.whole, survivors.patched, _edited(survivors)
     seen, served = {graph.name for graph in patched.graphs()}, _served(patched)
     # An edit in a caller does not reach those who call the same function by another way.

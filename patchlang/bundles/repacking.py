@@ -45,7 +45,9 @@ class Repacked:
 def repack(unpacked: Unpacked, job: Job, lineage: Lineage) -> Repacked:
     bundle, whole = unpacked.file.bundle, unpacked.whole
     assert bundle and whole
-    survivors, meta, is_edited = Survivors(whole, lineage), copied(bundle.meta), bool(lineage.history)
+    survivors = Survivors(whole, lineage)
+    meta = copied(bundle.meta)
+    is_edited = bool(lineage.history)
     _refuse_new_state(survivors, bundle)
     for node in unpacked.aside:
         survivors.keep(node.name)
@@ -56,7 +58,7 @@ def repack(unpacked: Unpacked, job: Job, lineage: Lineage) -> Repacked:
         kept[key] = meta.signature_def[key]
         kept[key].CopyFrom(kept[first])
     if dropped := [key for key in bundle.all_signatures if key not in kept or not kept[key].outputs]:
-        notes.append(f"left out the signature{'s' * (len(dropped) > 1)} {listing(dropped)}")
+        notes.append(f"left out the signature{'s' if len(dropped) > 1 else ''} {listing(dropped)}")
     for key in dropped:
         del meta.signature_def[key]
     if is_edited and (set(_TRAIN_OPS) & set(meta.collection_def) or TRAIN_SIGNATURE in meta.signature_def):

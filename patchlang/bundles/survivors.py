@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 
 from ..graph import liveness, ops, walk
-from ..graph.graph import colocation, colocation_attr, split_port
+from ..graph.graph import colocation, colocation_attr, prerequisites, split_port
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.schema import GraphDef, copied
@@ -37,7 +37,7 @@ class Survivors:
         old = self.whole.main.parse(name)
         if old.node.op == ops.MISSING:
             return name
-        behind = walk.reach([old.node], lambda node: [] if self._name(node) else self._sources(node))
+        behind = walk.reach([old.node], lambda node: [] if self._name(node) else prerequisites(node))
         for node in [node for node in behind if not self._name(node)]:
             self._revive(node)
         return _spelled(self._name(old.node) or name, old.port, like=name)
@@ -62,9 +62,6 @@ class Survivors:
         is_same = heir and (heir.node.op == old.op or (old.op not in ops.STATE and liveness.has_side_effects(old)))
         return heir.node.name if heir and is_same else None
 
-    def _sources(self, node: Node) -> list[Node]:
-        return [*node.producers(), *filter(None, map(self.whole.main.names.get, colocation(node.proto)))]
-
     def _revive(self, node: Node) -> None:
         name = node.name
         while name in self._taken or (name != node.name and name in self.whole.main.names):
@@ -76,7 +73,9 @@ class Survivors:
         assert node.record
         proto = copied(node.proto)
         proto.name = self._revived[node]
-        proto.input[:] = ["^" * text.startswith("^") + self.keep(text.removeprefix("^")) for text in proto.input]
+        proto.input[:] = [
+            "^" + self.keep(text[1:]) if text.startswith("^") else self.keep(text) for text in proto.input
+        ]
         if attr := colocation_attr([self.keep(name) for name in colocation(proto)]):
             proto.attr["_class"].CopyFrom(attr)
         return node.record if proto == node.proto else Record(node.id, proto, node.weights)

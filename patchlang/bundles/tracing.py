@@ -29,7 +29,7 @@ class Constants(NamedTuple):
     call: Node  # in the main graph, that puts them in the table
 
 
-Origin: TypeAlias = "list[Entry] | Vocabulary | Constants"
+Provenance: TypeAlias = "list[Entry] | Vocabulary | Constants"
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,16 @@ class _Call:
     node: Node
     outer: _Call | None
 
+    @property
+    def outermost(self) -> Node:
+        return self.outer.outermost if self.outer else self.node
 
-Place: TypeAlias = tuple[Tensor, _Call | None]
+
+CallTensor: TypeAlias = tuple[Tensor, _Call | None]
 
 
-def origins(model: Model, bundle: Bundle) -> dict[Node, Origin]:
-    main, found = model.main, dict[Node, Origin]()
+def origins(model: Model, bundle: Bundle) -> dict[Node, Provenance]:
+    main, found = model.main, dict[Node, Provenance]()
     assets = {main.parse(tensor).node: file for tensor, file in bundle.assets.items()}
     restore = main.names.get(bundle.meta.saver_def.restore_op_name)
     restoring = dict.fromkeys(walk.reach([restore], Node.producers)) if restore else {}
@@ -52,16 +56,14 @@ def origins(model: Model, bundle: Bundle) -> dict[Node, Origin]:
         entries = [_entry(source((tensor, call))) for tensor in node.inputs[1:]]
         if entries and all(entries):
             found[source((node.inputs[0], call))[0].node] = list(filter(None, entries))
-    for node, call in _flattened(model, _FILE_READERS, main.nodes()) if assets else ():
+    for node, call in _flattened(model, _FILE_READERS, main.nodes() if assets else []):
         if len(node.inputs) == 2 and (file := assets.get(_path_source((node.inputs[1], call)))):
             found.setdefault(source((node.inputs[0], call))[0].node, Vocabulary(node, file))
     # Sessions find the initialiser of a table in the main graph, but not of one that a function makes.
     for node, call in _flattened(model, _IMPORTERS, model.callers(main)):
         table, *contents = (source((tensor, call))[0].node for tensor in node.inputs)
         if call and table.graph is not main and [each.op for each in contents] == ["Const"] * 2:
-            found.setdefault(
-                table, Constants(contents, list(walk.reach([call], lambda c: filter(None, [c.outer])))[-1].node)
-            )
+            found.setdefault(table, Constants(contents, call.outermost))
     return {node: origin for node, origin in found.items() if node.op in ops.STATE}
 
 
@@ -85,10 +87,10 @@ def only_calls(function: Function) -> bool:
     return all(node.op in (*ops.IDENTITIES, "IdentityN", "NoOp") or callee(node) for node in function.nodes())
 
 
-def source(place: Place, is_entered: Callable[[Function], bool] = lambda _: True) -> Place:
+def source(place: CallTensor, is_entered: Callable[[Function], bool] = lambda _: True) -> CallTensor:
     """Where a tensor comes from, through `Identity` nodes and into and out of calls."""
 
-    def step(current: Place) -> list[Place]:
+    def step(current: CallTensor) -> list[CallTensor]:
         (node, port), call = current
         if node.op in (*ops.IDENTITIES, "IdentityN") or (node.op == "Reshape" and node.inputs[0].node.op in _RESTORERS):
             return [(tensor, call) for tensor in node.inputs[port : port + 1]]
@@ -99,10 +101,11 @@ def source(place: Place, is_entered: Callable[[Function], bool] = lambda _: True
             return [(tensor, _Call(node, call)) for tensor in function.outputs[port : port + 1]]
         return []
 
-    return list(walk.reach([place], step))[-1]
+    *_, last = walk.reach([place], step)
+    return last
 
 
-def _entry(place: Place) -> Entry | None:
+def _entry(place: CallTensor) -> Entry | None:
     tensor, call = place
     if tensor.node.op not in _RESTORERS or not tensor.dtype:
         return None
@@ -114,7 +117,7 @@ def _entry(place: Place) -> Entry | None:
     return Entry(key, part, tensor.dtype)
 
 
-def _path_source(place: Place) -> Node:
+def _path_source(place: CallTensor) -> Node:
     """TensorFlow 2 keeps an asset's path in a variable."""
     tensor, call = source(place)
     if tensor.node.op != "ReadVariableOp" or not tensor.node.inputs:

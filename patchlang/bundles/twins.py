@@ -10,7 +10,7 @@ from typing import Any
 
 from ..formats.bundle import Bundle, ports
 from ..graph.model import Model
-from .tracing import Place, callee, only_calls, source
+from .tracing import CallTensor, callee, only_calls, source
 
 
 def twins(model: Model, bundle: Bundle) -> dict[str, str]:
@@ -24,7 +24,7 @@ def _meaning(model: Model, signature: Any) -> Hashable:
     """What is called on which inputs, seen through wrappers."""
     inputs = {model.main.parse(port.tensor): port.label for port in ports(signature.inputs)}
 
-    def term(place: Place, is_output: bool = False) -> Hashable:
+    def term(place: CallTensor, is_output: bool = False) -> Hashable:
         tensor, call = source(place, only_calls)
         if tensor in inputs:
             return inputs[tensor], model.declared_shape(tensor.node)

@@ -16,7 +16,7 @@ from ..formats.bundle import Bundle, Port, ports
 from ..formats.files import GraphFile
 from ..graph import attrs, dtypes, endpoints, liveness, ops, walk
 from ..graph.arrays import Array
-from ..graph.graph import colocation
+from ..graph.graph import prerequisites
 from ..graph.model import Model, Stored, state_key
 from ..graph.node import Node, Tensor
 from ..graph.schema import SaverDef
@@ -82,8 +82,8 @@ def unpack(file: GraphFile, tf: TensorFlow) -> Unpacked:
     chosen = unpacked.signatures.values()
     unpacked.slots = {tensor: whole.new_id() for tensor in dict.fromkeys(tensors(chosen, "outputs"))}
     unpacked.groups = [{unpacked.slots[tensor] for tensor in tensors([each], "outputs")} for each in chosen]
-    needed = set(liveness.with_initializers([t.node for t in tensors(chosen, "inputs", "outputs")], _producers))
-    served = set(walk.reach([t.node for t in tensors(chosen, "inputs", "outputs")], _producers))
+    needed = set(liveness.with_initializers([t.node for t in tensors(chosen, "inputs", "outputs")], prerequisites))
+    served = set(walk.reach([t.node for t in tensors(chosen, "inputs", "outputs")], prerequisites))
     fed = [whole.main.parse(name).node for name in (*_filenames(bundle), *bundle.assets)]
     origins = tracing.origins(whole, bundle)
     fed += [how.call for how in origins.values() if isinstance(how, tracing.Constants)]
@@ -108,10 +108,6 @@ def _likely_outputs(nodes: list[Node]) -> list[Tensor]:
     return [tensor for node in endpoints.likely_outputs(nodes) if node in fed for tensor in endpoints.results_of(node)]
 
 
-def _producers(node: Node) -> list[Node]:
-    return [*node.producers(), *filter(None, map(node.graph.names.get, colocation(node.proto)))]
-
-
 def _filenames(bundle: Bundle) -> list[str]:
     listed = bundle.meta.collection_def["savers"].bytes_list.value if "savers" in bundle.meta.collection_def else ()
     savers = [bundle.meta.saver_def, *map(SaverDef.FromString, listed)]
@@ -127,12 +123,13 @@ def _with_suppliers(starts: list[Node], spared: set[Node]) -> list[Node]:
     found = dict.fromkeys(walk.reach([n for n in starts if n not in spared and n.op != ops.MISSING], consumers))
     for node in reversed(list(walk.postorder(list(found), Node.producers))):
         is_spare = node not in spared and node.op not in ops.STATE and not ops.writes_state(node.op)
-        if is_spare and node.op != ops.MISSING and not node.graph.model.callees(node):
-            found |= {node: None} if all(other in found for other in consumers(node)) else {}
+        is_plain = node.op != ops.MISSING and not node.graph.model.callees(node)
+        if is_spare and is_plain and all(other in found for other in consumers(node)):
+            found[node] = None
     return list(found)
 
 
-def _read(bundle: Bundle, checkpoint: Checkpoint, tf: TensorFlow, state: Node, how: tracing.Origin) -> list[Array]:
+def _read(bundle: Bundle, checkpoint: Checkpoint, tf: TensorFlow, state: Node, how: tracing.Provenance) -> list[Array]:
     if isinstance(how, tracing.Vocabulary):
         return read_vocabulary(state, how.initializer, bundle.own(bundle.file.parent / "assets" / how.asset), tf)
     if isinstance(how, tracing.Constants):

@@ -36,8 +36,9 @@ def make_constant(editor: Editor, values: Mapping[Node, Array]) -> list[Node]:
                 continue
             if not _is_conditional(use.reader):
                 cause = f"{use.reader.described} changes the variable {variable} whenever it runs"
-                hint = "if that is the seed of a random layer, export the model with training=False" * (
-                    "seed" in variable.name
+                is_seed = "seed" in variable.name
+                hint = (
+                    "if that is the seed of a random layer, export the model with training=False" if is_seed else None
                 )
                 raise MisfitError("this model cannot be frozen, since it keeps state", cause, hint)
             updated.append(variable)
@@ -61,10 +62,10 @@ def _carried_to(tensor: Tensor) -> list[Tensor]:
         reader, position = use
         if not (reader.op.startswith("Ref") or tensor.dtype is dtypes.RESOURCE):
             continue
-        if reader.op in _CARRIERS:
-            found += (
-                reader.outputs if reader.op in ops.SWITCHES else [Tensor(reader, position * (reader.op == "IdentityN"))]
-            )
+        if reader.op in ops.SWITCHES:
+            found += reader.outputs
+        elif reader.op in _CARRIERS:
+            found.append(Tensor(reader, position if reader.op == "IdentityN" else 0))
         else:
             found += _across(use)
     return found
@@ -171,7 +172,8 @@ def _read_plainly(editor: Editor, use: Use, dtype: DType) -> None:
     elif op in _ASKERS:
         editor.replace(node, {0: drafts.constant(graph, np.True_)})
     elif op in _UPDATES and position == 0:
-        editor.replace(node, {0: drafts.build(graph, _UPDATES[op], node.inputs[op == "Assign" :])})
+        operands = node.inputs[1:] if op == "Assign" else node.inputs
+        editor.replace(node, {0: drafts.build(graph, _UPDATES[op], operands)})
     elif op == "DisableCopyOnRead" or (_writes(use) and not node.uses):
         editor.remove([node])
     elif _writes(use) or any(

@@ -75,13 +75,16 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"{target['name']} {'cannot' if found else 'can'} run {facts['model']}"
     for each in found:
         yield from ["", f"{each['cause']} ({counted(each['count'], 'node')})", f"    at {each['example']}"]
-        yield f"    mend: {each['mend'] or ('goes with another' if each['mended'] else 'none')}"
+        yield f"    mend: {each['mend'] or ('one of the others covers it' if each['mended'] else 'none')}"
     for each in left:
         yield from ["", f"not mended: {each['cause']} ({counted(each['count'], 'node')})", f"    at {each['example']}"]
-        yield from [f"    to cut it off, and do that part in your own code: {each['cut']}"] * bool(each["cut"])
-    yield from ["", "this profile has not been tested against the real thing"] * (not target["tested"])
+        if each["cut"]:
+            yield f"    to cut it off, and do that part in your own code: {each['cut']}"
+    if not target["tested"]:
+        yield from ["", "this profile has not been tested against the real thing"]
     if facts["written"]:
         yield from ["", f"wrote {facts['written']}" + (", which mends all of it" if found and not left else "")]
-        yield from ["it is for the frozen graph, so apply it with -o FILE.pb"] * facts["frozen_first"]
+        if facts["frozen_first"]:
+            yield "it is for the frozen graph, so apply it with -o FILE.pb"
     elif found and (not left or any(each["mended"] for each in found)):
         yield from ["", "--fix FILE writes these mends as a patch"]

@@ -34,6 +34,5 @@ def run(arguments: Namespace) -> None:
         terminal.print_json({"written": str(arguments.output), "format": form, "nodes": file.snapshot.size})
     elif arguments.output.is_file():  # and not /dev/stdout
         terminal.print_lines([f"wrote {arguments.output} ({form}, {counted(file.snapshot.size, 'node')})"])
-        terminal.print_lines(
-            ["that is the graph alone; `patchlang freeze` gives one with the weights"] * bool(file.bundle)
-        )
+        if file.bundle:
+            print("that is the graph alone; `patchlang freeze` gives one with the weights")

@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
     from ..tools.spelling import comment
 
     output: Path | None = arguments.output
-    npz = f"{output.stem}{'.weights' * (output.suffix == '.npz')}.npz" if output else "weights.npz"
+    npz = _weights_name(output)
     with (
         terminal.progress() as progress,
         TensorFlow(arguments.load_op, arguments.timeout) as tf,
@@ -42,20 +42,31 @@ def run(arguments: Namespace) -> int:
         found = diff_models(old, new, tf, npz, progress)
     if output and found.weights and (output.parent / npz).exists() and not _is_own(output):
         raise InputError(f"the weights would go in {output.parent / npz}, which is there already", "pick another name")
-    purpose = f"{_OPENING} {old.name} into {new.name}." + " Apply it with -o FILE.pb, which freezes." * bool(old.bundle)
+    purpose = f"{_OPENING} {old.name} into {new.name}."
+    if old.bundle:
+        purpose += " Apply it with -o FILE.pb, which freezes."
     text = "\n".join([*comment(purpose), *found.statements, ""])
-    files = ({npz: [found.weights]} if found.weights else {}) | {output.name: [text.encode()]} if output else {}
+    written = []
     if output:
+        files = {npz: [found.weights]} if found.weights else {}
+        files[output.name] = [text.encode()]
         write_files(output.parent, files)
-    written = [str(output.parent / name) for name in reversed(files)] if output else []
+        written = [str(output.parent / name) for name in reversed(files)]
     if arguments.json:
         terminal.print_json({"ok": not found.statements, "statements": found.statements, "written": written})
     elif output:
         terminal.print_lines([f"wrote {' and '.join(written)} ({counted(len(found.statements), 'statement')})"])
     elif found.statements:
         terminal.print_lines("\n".join(found.statements).split("\n"))
-        sys.stderr.write(f"-o FILE also writes {npz}\n" * bool(found.weights))
+        if found.weights:
+            print(f"-o FILE also writes {npz}", file=sys.stderr)
     return int(bool(found.statements))
+
+
+def _weights_name(patch: Path | None) -> str:
+    if patch is None:
+        return "weights.npz"
+    return f"{patch.stem}.weights.npz" if patch.suffix == ".npz" else f"{patch.stem}.npz"
 
 
 def _is_own(patch: Path) -> bool:

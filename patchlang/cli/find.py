@@ -34,5 +34,5 @@ def run(arguments: Namespace) -> None:
 def node_lines(nodes: list[dict[str, Any]]) -> Iterator[str]:
     for node in nodes:
         types = listing(list(map(terminal.type_text, node["outputs"])), most=3)
-        yield f"{node['name']} = {node['op']}({', '.join(node['inputs'])})" + f" -> {types}" * bool(types)
+        yield f"{node['name']} = {node['op']}({', '.join(node['inputs'])})" + (f" -> {types}" if types else "")
         yield from (f"    ${name} = {value}" for name, value in node.get("bindings", {}).items())

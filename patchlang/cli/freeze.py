@@ -24,4 +24,7 @@ def run(arguments: Namespace) -> None:
 
     with terminal.progress() as progress:
         result = freeze(arguments.model, arguments.output, **options.shared(arguments), progress=progress)
-    terminal.print_json(result.report.to_json()) if arguments.json else print(result.report)
+    if arguments.json:
+        terminal.print_json(result.report.to_json())
+    else:
+        print(result.report)

@@ -54,7 +54,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
 
 
 def _variable_lines(variables: dict[str, Any]) -> Iterator[str]:
-    rows = [(v["name"], terminal.type_text(v), "trainable" * bool(v["trainable"])) for v in variables["list"]]
+    rows = [(v["name"], terminal.type_text(v), "trainable" if v["trainable"] else "") for v in variables["list"]]
     yield from ["", "variables", *terminal.columns(rows, "  ")]
     trainable = "" if variables["trainable"] is None else f", {variables['trainable']:,} of them trainable"
     yield f"  {counted(len(rows), 'variable')} with {counted(variables['total'], 'value')}{trainable}"
@@ -68,14 +68,19 @@ def _graph_lines(facts: dict[str, Any]) -> Iterator[str]:
         lines = [(side, end["key"], terminal.type_text(end), end["tensor"]) for side, end in ends]
         yield from ["", f"signature {key}", *terminal.columns(lines, "  ")]
     tables = {
-        "inputs": [(i["name"], terminal.type_text(i) + " (has a default)" * i["has_default"]) for i in facts["inputs"]],
+        "inputs": [
+            (i["name"], terminal.type_text(i) + (" (has a default)" if i["has_default"] else ""))
+            for i in facts["inputs"]
+        ],
         "likely outputs": [(output["name"], output["op"]) for output in facts["outputs"]],
         "functions": [(function["name"], counted(function["nodes"], "node")) for function in facts["functions"]],
     }
     for title, rows in tables.items():
-        if rows if title == "functions" else not facts["signatures"]:
+        is_shown = bool(rows) if title == "functions" else not facts["signatures"]
+        if is_shown:
             yield from ["", title, *(terminal.columns(rows[:_MOST_ROWS], "  ") or ["  none"])]
-            yield from [f"  and {len(rows) - _MOST_ROWS:,} more, which --json lists"] * (len(rows) > _MOST_ROWS)
+            if len(rows) > _MOST_ROWS:
+                yield f"  and {len(rows) - _MOST_ROWS:,} more, which --json lists"
     counts = ", ".join(f"{op}\0{count:,}" for op, count in facts["ops"].items())
     yield from ["", "ops", *("  " + line.replace("\0", " ") for line in textwrap.wrap(counts, 98))]
     if facts["notes"]:

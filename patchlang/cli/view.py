@@ -61,7 +61,8 @@ def run(arguments: Namespace) -> None:
     for path, content in files.items():
         write_file(path, content)
     if isinstance(verdict, CheckError):
-        verdict.notes += [f"{page} shows the change"] * bool(page)
+        if page:
+            verdict.notes.append(f"{page} shows the change")
         raise verdict
     if arguments.json:
         terminal.print_json({"written": list(map(str, files)), "report": verdict and verdict.to_json()})

@@ -77,15 +77,8 @@ class Editor:
         `controls` are the control inputs to hand on, by default the node's own. Gives whether
         the node is discarded, which it is not if the results need it or only repeat it.
         """
-        graph, waits_for = old.graph, list(old.controls if controls is None else controls)
-        for reader, position in old.uses:
-            if (port := reader.inputs[position].port) not in results:
-                user = "is an output" if reader.op == ops.RESULT else f"is read by {reader}"
-                raise MisfitError(
-                    f"nothing replaces {Tensor(old, port)}, which {user}", "a list replaces several outputs"
-                )
-        if not results:
-            raise MisfitError(f"nothing replaces {old}")
+        waits_for = list(old.controls if controls is None else controls)
+        _require_results(old, results)
         drafted = pending(results.values())
         if all(tensor == (old, port) for port, tensor in results.items()):
             return False
@@ -93,34 +86,45 @@ class Editor:
         is_alike = name in (None, old.name) and set(old.controls) == set(waits_for)
         if is_alike and all(is_same(tensor, Tensor(old, port)) for port, tensor in results.items()):
             return False
-        site = Site.at(Tensor(old, min(results)), name)
         needed = set[Node]().union(*(walk.needed_after(old, tensor.node) for tensor in results.values()))
         if old.uses and all(reader in needed for reader in old.readers()):
             raise MisfitError(f"this would make a cycle: the replacement depends on every reader of {old}")
         if old.op == ops.ARGUMENT or (old in needed and (old.op in ops.INPUTS or old.op in ops.STATE)):
             # Others know it by its name, so it stays as it is.
+            site = Site.at(Tensor(old, min(results)), name)
             for port, tensor in results.items():
                 self.redirect(Tensor(old, port), place(tensor, site), outputs=True)
             return False
         if old in needed:
             results = self._set_aside(old, results, needed, drafted)
-        first = results[min(results)]
+        self._succeed(old, results, name, waits_for, drafted)
+        return old not in needed
+
+    def _succeed(
+        self, old: Node, results: dict[int, Tensor], name: str | None, waits_for: list[Node], drafted: list[Node]
+    ) -> None:
+        """Place the results, hand them all that the node had, and remove it."""
+        graph, first_port = old.graph, min(results)
+        first = results[first_port]
         heir = first.node if first.node.is_draft else None
         uses, followers = list(old.uses), list(old.followers)
         graph.release_name(old)
-        identity = old.id if first.port == min(results) else None
         for port, tensor in results.items():
-            here = site if port == min(results) else Site.at(Tensor(old, port), name)
-            results[port] = place(tensor, here, *((name or old.name, identity) if tensor.node is heir else ()))
+            site = Site.at(Tensor(old, port), name)
+            if tensor.node is heir:
+                results[port] = place(tensor, site, name or old.name, old.id if first.port == first_port else None)
+            else:
+                results[port] = place(tensor, site)
         for use in uses:
             self.connect(use, results[use.reader.inputs[use.position].port])
         for follower in followers:
             graph.swap_control(follower, old, [control_source(tensor) for tensor in results.values()])
         for port, tensor in results.items():
-            is_new = tensor.node in drafted or tensor.node is heir
-            takers = [tensor.node] if is_new else [*(reader for reader, _ in uses), *followers]
-            for taker in takers if waits_for else ():
-                graph.swap_control(taker, None, waits_for)
+            if waits_for:
+                is_new = tensor.node in drafted or tensor.node is heir
+                takers = [tensor.node] if is_new else [*(reader for reader, _ in uses), *followers]
+                for taker in takers:
+                    graph.swap_control(taker, None, waits_for)
             graph.moved[Tensor(old, port)] = tensor
             self.model.note_move((old.id, port), tensor)
         if old.uses:
@@ -128,7 +132,6 @@ class Editor:
         graph.remove([old])
         if offered := self._unread.pop(old, None):
             self._unread[first.node] = offered
-        return old not in needed
 
     def _keeping_roles(
         self, old: Node, results: dict[int, Tensor], waits_for: list[Node], name: str | None
@@ -206,17 +209,29 @@ class Editor:
     def settle(self) -> None:
         """Finish a statement: let go of what it left unread, and bring types in step."""
         changed = dict.fromkeys(self.model.log[self._settled :])
-        for node in changed if self._unread else ():
-            for producer in node.producers() if node.live else ():
-                for result in self._unread.pop(producer, ()) if node.op != ops.RESULT else ():
-                    if result in producer.graph.results:
-                        producer.graph.remove_result(result)
+        if self._unread:
+            self._withdraw_offers(node for node in changed if node.live and node.op != ops.RESULT)
         graphs: dict[Graph, None] = dict.fromkeys(node.graph for node in changed)
         for graph in graphs:
             liveness.collect_orphans(graph)
         untyped, self.untyped = self.untyped, {}
         signatures.retype(untyped)
         self._settled = len(self.model.log)
+
+    def _withdraw_offers(self, readers: Iterable[Node]) -> None:
+        for producer in (producer for reader in readers for producer in reader.producers()):
+            for result in self._unread.pop(producer, ()):
+                if result in producer.graph.results:
+                    producer.graph.remove_result(result)
+
+
+def _require_results(old: Node, results: Mapping[int, Tensor]) -> None:
+    for reader, position in old.uses:
+        if (port := reader.inputs[position].port) not in results:
+            user = "is an output" if reader.op == ops.RESULT else f"is read by {reader}"
+            raise MisfitError(f"nothing replaces {Tensor(old, port)}, which {user}", "a list replaces several outputs")
+    if not results:
+        raise MisfitError(f"nothing replaces {old}")
 
 
 def is_same(new: Tensor, old: Tensor) -> bool:

@@ -102,9 +102,8 @@ def check_attr(attr: AttrValue, spec: OpDef.AttrDef) -> None:
         choices = listing([show(choice) for choice in attrs.decode(spec.allowed_values)], "or", most=8)
         raise MisfitError(f"{spec.name} cannot be {show(attrs.decode(attr))}", f"it may be {choices}")
     if spec.has_minimum and (len(items) if is_list else attr.i) < spec.minimum:
-        raise MisfitError(
-            f"{spec.name} must {'have' if is_list else 'be'} at least {spec.minimum}" + " items" * is_list
-        )
+        demand = f"have at least {spec.minimum} items" if is_list else f"be at least {spec.minimum}"
+        raise MisfitError(f"{spec.name} must {demand}")
 
 
 def _guess(value: Any) -> str:

@@ -44,9 +44,8 @@ def merge(editor: Editor, other: Snapshot, prefix: str = "") -> list[Node]:
         main.add(node, check_name(prefix + name), float("inf"))
         node.edited = not prefix  # a whole graph's claims about its shapes still hold
     added = list(nodes.values())
-    for node in (
-        endpoints.likely_outputs(added) if prefix else [n for n in added if not n.followers and n.op not in ops.STATE]
-    ):
+    ends = [node for node in added if not node.followers and node.op not in ops.STATE]
+    for node in endpoints.likely_outputs(added) if prefix else ends:
         editor.offer(node)
     return added
 
@@ -66,9 +65,9 @@ def put(editor: Editor, other: Snapshot) -> None:
     for name, record in protos.items():
         main.overwrite(main.names[name], copied(record.proto), record.weights, *_wired(record.proto, {}, main))
         main.kept.add(main.names[name])
-        model.vouched.add(main.names[name])
+        model.verbatim.add(main.names[name])
     for function in other.header.library.function:
-        model.vouched.update(model.function(function.signature.name).names.values())
+        model.verbatim.update(model.function(function.signature.name).names.values())
     for node in endpoints.likely_outputs(list(added.values())):
         editor.offer(node)
 
@@ -137,7 +136,9 @@ def _with_names(header: GraphDef, renamed: dict[str, str]) -> GraphDef:
 
 
 def _rename_calls(proto: NodeDef, renamed: dict[str, str]) -> None:
+    if not renamed:
+        return
     proto.op = renamed.get(proto.op, proto.op)
-    for attr in proto.attr.values() if renamed else ():
+    for attr in proto.attr.values():
         for function in [attr.func] if attr.HasField("func") else attr.list.func:
             function.name = renamed.get(function.name, function.name)

@@ -75,11 +75,8 @@ def carried_attrs(source: Node, op: str, overridden: Collection[str] = ()) -> li
     if model.definition(op) is None:
         return keys
     specs = model.attr_specs(op)
-    if (
-        lost := [key for key in settings(source) if key not in specs and key not in overridden]
-        if op != source.op
-        else []
-    ):
+    lost = [key for key in settings(source) if key not in specs and key not in overridden]
+    if lost and op != source.op:
         values = listing([f"{key}={show(attrs.value_of(source, key))}" for key in lost])
         raise MisfitError(f"{op} has no attr {listing(lost, 'or')}, so {source} would lose {values}")
     return [key for key in keys if key in specs or key.startswith("_")]
@@ -112,7 +109,7 @@ def _claims(node: Node, arg: OpDef.ArgDef, tensors: Sequence[Tensor]) -> Iterato
         yield arg.type_list_attr, AttrValue(list=listed), f"{arg.name} is {show(types)}"
     for tensor, dtype in zip(tensors, types, strict=True):
         if tensor.node.output_types() is not None and tensor.port >= len(tensor.node.outputs):
-            raise MisfitError(f"{tensor.node} has no output" + f" {tensor.port}" * bool(tensor.port))
+            raise MisfitError(f"{tensor.node} has no output" + (f" {tensor.port}" if tensor.port else ""))
         if dtype and arg.type_attr:
             yield (
                 arg.type_attr,

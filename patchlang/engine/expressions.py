@@ -14,7 +14,7 @@ from ..graph.node import Node, Tensor, is_list
 from ..syntax import tree
 from ..wording import a, counted, did_you_mean, listing, shortened
 from . import functions, names, operators
-from .coercions import bounded, items, mismatch, text, truth, whole
+from .coercions import bounded, items, text, truth, whole
 from .scope import Scope, followed
 
 
@@ -31,7 +31,7 @@ def tensors(expr: tree.Expr, scope: Scope) -> list[Tensor]:
     """A tensor or a list of them, where nothing else makes sense. Text is a name."""
     value = evaluate(expr, scope, as_input=True)
     try:
-        return [_to_tensor(item, scope) for item in (value if isinstance(value, list) else [value])]
+        return [names.to_tensor(item, scope) for item in (value if isinstance(value, list) else [value])]
     except PatchlangError as error:
         error.span = expr.span
         raise
@@ -74,14 +74,6 @@ def attr_value(expr: tree.Expr, scope: Scope) -> Any:
 def not_a_value(word: tree.Name) -> MisfitError:
     hint = names.FROM_PYTHON.get(word.text) or did_you_mean(word.text, dtypes.BY_NAME)
     return MisfitError(f"{word.text} is not a value", hint or f'text needs quotes: "{word.text}"', span=word.span)
-
-
-def _to_tensor(value: Any, scope: Scope) -> Tensor:
-    if isinstance(value, str):
-        return names.tensor_named(value, scope)
-    if not isinstance(value, Tensor):
-        raise mismatch("a tensor is needed here", value)
-    return value
 
 
 def _evaluate(expr: tree.Expr, scope: Scope, as_input: bool) -> Any:

@@ -29,7 +29,7 @@ from ..graph.snapshot import MAX_GRAPH_BYTES
 from ..runtime import data
 from ..wording import counted
 from . import names, operators
-from .coercions import MAX_ITEMS, file_name, items, mismatch, number, plain, text, too_large, whole
+from .coercions import MAX_ITEMS, file_name, items, number, plain, text, too_large, whole
 from .scope import Scope
 
 # Their first argument is a tensor, so a word such as `double` names a node there.
@@ -197,11 +197,7 @@ class Functions:
         return attr
 
     def _tensor(self, value: Any) -> Tensor:
-        if isinstance(value, str):
-            return names.tensor_named(value, self._scope)
-        if not isinstance(value, Tensor):
-            raise mismatch("this needs a tensor", value)
-        return value
+        return names.to_tensor(value, self._scope)
 
     def _node(self, value: Any) -> Node:
         return self._tensor(value).node

@@ -31,6 +31,7 @@ class Step:
 
     span: Span
     snapshot: Snapshot = field(repr=False)  # the graph after it
+    outcome: str | None = None  # of a statement that is not there to edit
     matches: int | None = None
     added: int = 0
     removed: int = 0
@@ -43,9 +44,10 @@ class Job:
         self.name, self.tf = name, tf
         self.model = model = Model(snapshot, lambda: tf.ops)
         self._inputs = {node.name: node for node in endpoints.inputs(model.main)}  # as loaded
-        for node in endpoints.likely_outputs(model.main.nodes()) if snapshot.outputs is None else ():
-            for tensor in endpoints.results_of(node):
-                model.main.add_result(tensor)
+        if snapshot.outputs is None:
+            for node in endpoints.likely_outputs(model.main.nodes()):
+                for tensor in endpoints.results_of(node):
+                    model.main.add_result(tensor)
         self.original = model.snapshot()
         self.editor = Editor(model)
         self.shapes = Shapes(model, tf)
@@ -102,5 +104,5 @@ class Job:
                 demand()
                 self.editor.settle()
         self.tidy()  # first, since a dead loop may hold a function's last call
-        model.remove_functions((self.called & set(model.library)) - {graph.name for graph in model.graphs()})
+        model.remove_functions(self.called & model.uncalled_functions())
         return model.snapshot()

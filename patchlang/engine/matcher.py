@@ -242,11 +242,11 @@ class Matcher:
             case tree.Binding() if not self._is_bound(pattern, so_far):
                 return [self._bind(pattern, plain(value), so_far)]
             case tree.Binding():
-                return [so_far] * _same(self._held(pattern, so_far), value)
+                return [so_far] if _same(self._held(pattern, so_far), value) else []
             case tree.ValuePattern():
-                return [so_far] * _same(pattern.value, value)
+                return [so_far] if _same(pattern.value, value) else []
             case tree.NamePattern(name=name) if name.text in dtypes.BY_NAME:
-                return [so_far] * (value is dtypes.BY_NAME[name.text])
+                return [so_far] if value is dtypes.BY_NAME[name.text] else []
             case tree.NamePattern(name=name):
                 raise expressions.not_a_value(name)
             case tree.OneOf():

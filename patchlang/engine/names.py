@@ -14,7 +14,7 @@ from ..graph.graph import Graph, split_port
 from ..graph.node import Node, Tensor
 from ..syntax import tree
 from ..wording import a, counted, did_you_mean, listing
-from .coercions import plain
+from .coercions import mismatch, plain
 from .scope import Scope
 
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)")
@@ -83,9 +83,8 @@ def find(text: str, scope: Scope, nearest: Graph | None = None) -> list[Node]:
     """The nodes with this name or glob. Only a plain name finds orphans and arguments."""
     model = scope.job.model
     function, is_qualified, name = text.rpartition("::")
-    for graph in (nearest or model.main, model.main) if not is_qualified else ():
-        if node := graph.names.get(name):
-            return [node]
+    if not is_qualified and (node := (nearest or model.main).names.get(name) or model.main.names.get(name)):
+        return [node]
     graphs = [g for g in model.graphs() if not is_qualified or (g.name and fits(function, g.name))]
     if "*" in name:
         return [node for graph in graphs for node in graph.nodes() if fits(name, node.name)]
@@ -112,6 +111,15 @@ def tensor_named(text: str, scope: Scope, written: str = "") -> Tensor:
     if len(nodes) > 1:
         raise MisfitError(f"{name} names {counted(len(nodes), 'node')}, but one is needed here", listing(nodes))
     return output_of(nodes[0], port) if port else Tensor(nodes[0])
+
+
+def to_tensor(value: Any, scope: Scope) -> Tensor:
+    """Text is a name."""
+    if isinstance(value, str):
+        return tensor_named(value, scope)
+    if not isinstance(value, Tensor):
+        raise mismatch("a tensor is needed here", value)
+    return value
 
 
 def output_of(node: Node, port: int) -> Tensor:

@@ -141,6 +141,8 @@ def _refuse_large(symbol: str, left: Any, right: Any) -> None:
         size = math.prod(np.broadcast_shapes(left.shape, right.shape))
         if size * max(left.itemsize, right.itemsize) > MAX_GRAPH_BYTES:
             raise too_large()
-    for sequence, times in ((left, right), (right, left)) if symbol == "*" else ():
+    if symbol != "*":
+        return
+    for sequence, times in ((left, right), (right, left)):
         if isinstance(sequence, list | str) and isinstance(times, int) and len(sequence) * times > 16 * MAX_ITEMS:
             raise too_large()

@@ -51,7 +51,7 @@ def run_patch(
     model, scope = job.model, new_scope(job, arguments)
     for statement in statements:
         progress(shortened(statement.span.text))
-        job.steps.append(step := Step(statement.span, model.latest))
+        job.steps.append(step := Step(statement.span, model.latest, _outcome(statement)))
         tally, logged = model.tally.copy(), len(model.log)
         try:
             with located(statement.span), blaming_flaws(lambda: model):
@@ -64,6 +64,12 @@ def run_patch(
         is_idle_if = isinstance(statement, tree.If) and not step.edited and not step.notes
         if is_idle_if or isinstance(statement, _UNREPORTED):
             job.steps.pop()
+
+
+def _outcome(statement: tree.Statement) -> str | None:
+    if isinstance(statement, tree.Expect):
+        return "holds"
+    return "" if isinstance(statement, tree.Note) else None
 
 
 def refuse_unknown(arguments: Mapping[str, Any], statements: Sequence[tree.Statement], owner: str) -> None:

@@ -102,10 +102,11 @@ class Search:
                 return [f"${pattern.name} is {value}", *names.hints(value, scope)]
             case tree.OpPattern():
                 present = {op for graph in scope.job.model.graphs() for op, nodes in graph.by_op.items() if nodes}
+                if present & self._matcher.op_sets[pattern]:
+                    return []
                 words = [name.text for name in pattern.ops]
                 hint = did_you_mean(words[0].replace("*", ""), present)
-                is_absent = not present & self._matcher.op_sets[pattern]
-                return [f"the graph has no {listing(words, 'or')}" + (f"; {hint}" if hint else "")] * is_absent
+                return [f"the graph has no {listing(words, 'or')}" + (f"; {hint}" if hint else "")]
             case tree.PortPattern() | tree.Guarded():
                 return self._absences(pattern.of)
             case tree.AllOf(sides=inner) | tree.OneOf(choices=inner):

@@ -36,7 +36,7 @@ def weight_files(prefix: Path) -> list[Path]:
         return []
     if index := matching(".index"):
         return [*matching(".data-?????-of-?????"), *index]
-    return matching("-?????-of-?????") or [prefix] * prefix.is_file()
+    return matching("-?????-of-?????") or matching("")
 
 
 def latest(folder: Path) -> Path | None:

@@ -101,7 +101,7 @@ def _inside(folder: Path) -> Path:
         return found
     inner = sorted(path.parent for path in folder.glob("*/saved_model.pb*"))
     raise InputError(
-        f"{folder} holds no SavedModel or checkpoint", f"did you mean {listing(inner, 'or')}?" * bool(inner)
+        f"{folder} holds no SavedModel or checkpoint", f"did you mean {listing(inner, 'or')}?" if inner else None
     )
 
 

@@ -42,9 +42,10 @@ def write(folder: Path, bundle: Bundle, meta: Any, graph: list[Chunk], is_edited
     content = as_text(content, SavedModel) if bundle.is_text else content
     if folder.resolve() == source.resolve():
         write_file(bundle.file, content)
-        with accessing(folder, "write"):
-            for name in STALE if is_edited else ():
-                (folder / name).unlink(missing_ok=True)
+        if is_edited:
+            with accessing(folder, "write"):
+                for name in STALE:
+                    (folder / name).unlink(missing_ok=True)
         return
     _refuse_foreign(folder)
     files: dict[str, Content] = {GRAPH_FILES[bundle.is_text]: content}
@@ -52,8 +53,9 @@ def write(folder: Path, bundle: Bundle, meta: Any, graph: list[Chunk], is_edited
         files |= {
             path.relative_to(folder).as_posix(): path for path in folder.glob("assets.extra/**/*") if path.is_file()
         }
+    carried = CARRIED if is_edited else (*CARRIED, KERAS_FILE)
     with accessing(source):
-        for path in _files(bundle, [source / name for name in (*CARRIED, *[KERAS_FILE] * (not is_edited))]):
+        for path in _files(bundle, [source / name for name in carried]):
             files[path.relative_to(source).as_posix()] = path
     write_folder(folder, files)
 

@@ -60,7 +60,7 @@ class TextGraph:
                 pieces += [view[done:start], _add(blobs, _Blob(memoryview(content), view[start:position]))]
                 done = position
         skeleton = b"".join([*pieces, view[done:]]).decode("utf-8-sig")
-        return cls(name, skeleton, blobs, codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8))
+        return cls(name, skeleton, blobs, codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b"")
 
     @classmethod
     def encode(cls, records: Sequence[Record], header: GraphDef, original: TextGraph | None) -> TextGraph:

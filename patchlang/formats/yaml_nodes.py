@@ -32,7 +32,7 @@ class YamlReader:
             problem = getattr(error, "problem", None) or getattr(error, "reason", "it is nested too deeply")
             span = Span(self.source, at, at + 1)
             is_bare = re.search(r"[:\[,-] *\*|\{\w+\}", self.source.lines[span.line - 1])
-            raise InputError(f"this is not YAML: {problem}", _QUOTES * bool(is_bare), span=span) from None
+            raise InputError(f"this is not YAML: {problem}", _QUOTES if is_bare else None, span=span) from None
 
     def fields(
         self, node: Any, known: Sequence[str] | None = None, required: Sequence[str] = (), depth: int = 20
@@ -69,7 +69,7 @@ class YamlReader:
     def text(self, node: Any) -> str:
         if not isinstance(node, yaml.ScalarNode):
             is_braced = isinstance(node, yaml.MappingNode) and node.flow_style
-            raise InputError("expected text", _QUOTES * bool(is_braced), span=self.span(node))
+            raise InputError("expected text", _QUOTES if is_braced else None, span=self.span(node))
         return str(node.value).strip()
 
     def words(self, node: Any) -> list[str]:

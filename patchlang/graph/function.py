@@ -116,7 +116,7 @@ class Function(Graph):
         proto = copied(self.proto)
         proto.signature.CopyFrom(self.signature())
         del proto.node_def[:]
-        proto.node_def.extend(self.freeze(node).whole() for node in file_order(self))
+        proto.node_def.extend(self.to_record(node).whole() for node in file_order(self))
         proto.ret.update({result.name: self.spell(result.inputs[0]) for result in self.results})
         proto.control_ret.clear()
         proto.control_ret.update(self.control_outputs())

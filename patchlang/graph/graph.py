@@ -101,7 +101,7 @@ class Graph:
             name = f"{wish}_{self._suffixes[wish]}"
         return name
 
-    def freeze(self, node: Node) -> Record:
+    def to_record(self, node: Node) -> Record:
         """The node as a record: the one that it was read from, if it still says the same."""
         inputs = [self.spell(t) for t in node.inputs] + ["^" + control.name for control in node.controls]
         old = node.record
@@ -307,7 +307,7 @@ class Graph:
         gone = [name for name, new in spellings.items() if new or not self._is_live(name)]
         for node in {node: None for name in gone for node in self._colocated.pop(name, ())}:
             names = [new for name in colocation(node.proto) if (new := spellings.get(name, name))]
-            if not node.removed and (node not in self.model.vouched or any(spellings.values())):
+            if not node.removed and (node not in self.model.verbatim or any(spellings.values())):
                 self.set_attr(node, "_class", colocation_attr(names))
 
     def _is_live(self, name: str) -> bool:
@@ -327,6 +327,11 @@ def colocation(proto: NodeDef) -> list[str]:
     """The names of the nodes that this one must share a device with."""
     entries = proto.attr["_class"].list.s if "_class" in proto.attr else ()
     return [entry.removeprefix(_LOCATION).decode(errors="replace") for entry in entries]
+
+
+def prerequisites(node: Node) -> list[Node]:
+    """The nodes without which it does not import: its producers, and those that it is colocated with."""
+    return [*node.producers(), *filter(None, map(node.graph.names.get, colocation(node.proto)))]
 
 
 def colocation_attr(names: Sequence[str]) -> AttrValue | None:

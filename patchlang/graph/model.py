@@ -41,7 +41,7 @@ class Model:
         self.origin: Origin | None = None  # who is editing
         self.log: list[Node] = []  # every change, for caches to catch up on
         self.tally: Counter[str] = Counter()  # of nodes added and removed
-        self.vouched: set[Node] = set()  # nodes whose private attrs the patch has written out itself
+        self.verbatim: set[Node] = set()  # nodes whose private attrs the patch has written out itself
         self.analyses: dict[type, Any] = {}
         self.blueprints: dict[Hashable, Any] = {}  # see edit/drafts.py
         self._registry = registry
@@ -121,6 +121,9 @@ class Model:
     def graphs(self) -> list[Graph]:
         """The main graph and every function that it can call."""
         return [self.main, *self.called_by(self.callers(self.main))]
+
+    def uncalled_functions(self) -> set[str]:
+        return set(self.library) - {graph.name for graph in self.graphs()}
 
     @cached_property
     def _loaded(self) -> dict[int, Node]:
@@ -210,7 +213,7 @@ class Model:
                 continue
             elif node.live:
                 before = node.record
-                if graph.freeze(node) is before and node.id not in self._departed:
+                if graph.to_record(node) is before and node.id not in self._departed:
                     continue
                 changes[node.id] = node.record
             else:

@@ -100,7 +100,7 @@ class Node:
         self.controls: dict[Node, None] = {}
         self.uses: dict[Use, None] = {}
         self.followers: dict[Node, None] = {}  # the nodes that have this one as a control input
-        self.record: Record | None = None  # as last frozen
+        self.record: Record | None = None  # as it was last read or recorded
         self.types: Sequence[DType | None] | None = None  # of its outputs, once asked for
         self.rank = 0.0  # its place in the file
         self.live = self.removed = self.is_new = False

@@ -43,19 +43,18 @@ def _fold_switches(editor: Editor, values: Values, graph: Graph) -> None:
     if not taken:
         return
     dead = _dead(graph, taken)
-
-    def is_dead(tensor: Tensor) -> bool:
-        return tensor.node in dead or taken.get(tensor.node, tensor.port) != tensor.port
-
     merges = {
-        n: [p for p, t in enumerate(n.inputs) if not is_dead(t)] for n in graph.with_op(ops.MERGES) if n not in dead
+        n: [p for p, t in enumerate(n.inputs) if not _is_dead(t, dead, taken)]
+        for n in graph.with_op(ops.MERGES)
+        if n not in dead
     }
     anchors = []
     for switch in [switch for switch in taken if switch not in dead]:
         for use in Tensor(switch, taken[switch]).uses:
             editor.connect(use, switch.inputs[0])
             graph.swap_control(use.reader, None, switch.controls)
-            anchors += [use.reader] * (use.reader.op in ops.IDENTITIES)
+            if use.reader.op in ops.IDENTITIES:
+                anchors.append(use.reader)
         editor.model.note_move(Tensor(switch, taken[switch]).ref, switch.inputs[0])
     for merge, alive in merges.items():
         if len(alive) < len(merge.inputs):
@@ -72,10 +71,15 @@ def _dead(graph: Graph, taken: dict[Node, int]) -> dict[Node, None]:
     dead: dict[Node, None] = {}
     for node in walk.postorder(graph.nodes(), walk.earlier):
         inputs = [t for t in node.inputs if t.node.op not in ops.BACK_EDGES]
-        lacking = [t.node in dead or taken.get(t.node, t.port) != t.port for t in inputs]
-        if all(lacking) if node.op in ops.MERGES else any(lacking) or any(c in dead for c in node.controls):
+        lacking = [_is_dead(tensor, dead, taken) for tensor in inputs]
+        is_dead = all(lacking) if node.op in ops.MERGES else any(lacking) or any(c in dead for c in node.controls)
+        if is_dead:
             dead[node] = None
     return dead
+
+
+def _is_dead(tensor: Tensor, dead: dict[Node, None], taken: dict[Node, int]) -> bool:
+    return tensor.node in dead or taken.get(tensor.node, tensor.port) != tensor.port
 
 
 def _narrow(editor: Editor, merge: Node, alive: list[int]) -> None:

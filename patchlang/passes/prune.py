@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..diagnostics import MisfitError
 from ..edit.editor import Editor
-from ..graph import liveness, ops
+from ..graph import liveness
 from ..graph.function import Function
 from ..graph.graph import Graph
 from ..runtime.values import Values
@@ -17,7 +17,7 @@ def prune(editor: Editor, _: Values) -> None:
     _prune(model.main)
     for function in model.graphs()[1:]:
         _prune(function)
-    model.remove_functions(set(model.library) - {graph.name for graph in model.graphs()})
+    model.remove_functions(model.uncalled_functions())
 
 
 def _prune(graph: Graph) -> None:
@@ -25,4 +25,4 @@ def _prune(graph: Graph) -> None:
     if isinstance(graph, Function):  # everything in a function that has an effect runs, read or not
         roots += filter(liveness.has_side_effects, graph.nodes())
     keep = liveness.needed(roots)
-    graph.remove([node for node in graph.nodes() if node not in keep and node.op != ops.ARGUMENT])
+    graph.remove([node for node in graph.nodes() if node not in keep])

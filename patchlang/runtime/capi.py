@@ -42,7 +42,6 @@ _SIGNATURES = {
     "TF_NewStatus": "p",
     "TF_GetCode": "ip",
     "TF_Message": "sp",
-    "TF_Version": "s",
     "TF_GetAllOpList": "b",
     "TF_LoadLibrary": "ps!",
     "TF_NewTensor": "pipipzpp",

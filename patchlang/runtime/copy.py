@@ -137,7 +137,8 @@ class Copy:
         proto.name = self.name(node)
         proto.input[:] = [*map(self._spell, node.inputs), *self._controls(node)]
         if proto.device:
-            self.changes["unpinned"] += [node] * (proto.device.lower() not in ("/device:cpu:0", "/cpu:0"))
+            if proto.device.lower() not in ("/device:cpu:0", "/cpu:0"):
+                self.changes["unpinned"].append(node)
             proto.device = ""
         for key in [key for key in proto.attr if key.startswith("_")]:
             if self._to_run or key not in _CHECKED_BY_IMPORT:
@@ -152,7 +153,8 @@ class Copy:
             proto.attr["seed"].i, proto.attr["seed2"].i = 1, node.id + 2
         elif node.op in ops.PLACEHOLDERS and not self._in_function:
             self.feeds.setdefault(Tensor(node), proto.name)
-        self._check_callees(node)
+        if self._model.calls_functions(node.op):
+            self._check_callees(node)
         return proto
 
     def _fenced(self, node: Node) -> Iterator[NodeDef]:
@@ -163,9 +165,13 @@ class Copy:
 
     def _fill(self, state: Node) -> list[tuple[str, DType | None]]:
         """Adds a node that puts stored values in a variable or table. Gives its placeholders."""
-        is_table, is_ref = state.op in ops.TABLES, Tensor(state).dtype is not dtypes.RESOURCE
-        keys = {"Tin": "key_dtype", "Tout": "value_dtype"} if is_table else {"T" if is_ref else "dtype": "dtype"}
-        op = ("LookupTableImport" + "V2" * (not is_ref)) if is_table else "Assign" + "VariableOp" * (not is_ref)
+        is_ref = Tensor(state).dtype is not dtypes.RESOURCE
+        if state.op in ops.TABLES:
+            op = "LookupTableImport" if is_ref else "LookupTableImportV2"
+            keys = {"Tin": "key_dtype", "Tout": "value_dtype"}
+        else:
+            op = "Assign" if is_ref else "AssignVariableOp"
+            keys = {"T" if is_ref else "dtype": "dtype"}
         fed = [(f"{self.filler(state)}/{key}", attrs.value_of(state, own)) for key, own in keys.items()]
         self.graph.node.extend(_placeholder(name, dtype, None) for name, dtype in fed)
         settings = {key: state.proto.attr[own] for key, own in keys.items()}
@@ -184,7 +190,7 @@ class Copy:
 
     def _check_callees(self, node: Node) -> None:
         """A `func` attr may also name a primitive op, which would get past the list of safe ones."""
-        for name in function_attrs(node.proto) if self._model.calls_functions(node.op) else ():
+        for name in function_attrs(node.proto):
             if name not in self._model.library or name in self._tf.ops:
                 raise RunError(f"node '{node.name}' calls {name}, which is not one of the graph's functions")
 

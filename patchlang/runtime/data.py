@@ -41,11 +41,11 @@ class DataSet:
         return DataSet(self.files, lambda path: change(self.read(path)))
 
 
-def load(path: Path, tf: TensorFlow, key: str | None = None, *, is_wish: bool = False) -> Array | DataSet:
-    """`key` names an array in an archive. If it `is_wish`, a lone array of another name will do."""
+def load(path: Path, tf: TensorFlow, key: str | None = None, *, is_key_optional: bool = False) -> Array | DataSet:
+    """`key` names an array in an archive. If that is optional, a lone array of another name will do."""
 
     def read(sample: Path) -> Array:
-        return load_sample(sample, tf, key, is_wish)
+        return load_sample(sample, tf, key, is_key_optional)
 
     with accessing(path):
         if path.is_dir():
@@ -57,13 +57,13 @@ def load(path: Path, tf: TensorFlow, key: str | None = None, *, is_wish: bool = 
 
 def given(value: Any, tf: TensorFlow, name: str) -> Any:
     """A caller's value for an input. A path is read, and an archive may hold an array of the input's name."""
-    return load(Path(value), tf, name, is_wish=True) if isinstance(value, os.PathLike) else value
+    return load(Path(value), tf, name, is_key_optional=True) if isinstance(value, os.PathLike) else value
 
 
-def load_sample(path: Path, tf: TensorFlow, key: str | None = None, is_wish: bool = False) -> Array:
+def load_sample(path: Path, tf: TensorFlow, key: str | None = None, is_key_optional: bool = False) -> Array:
     with accessing(path), _opened(path) as file:
         if file.peek().startswith((b"\x93NUMPY", b"PK")):
-            return _load_numpy(file, path, key, is_wish)
+            return _load_numpy(file, path, key, is_key_optional)
         data = file.read()
     try:
         return media.decoded(data, tf)
@@ -114,11 +114,11 @@ def _opened(path: Path) -> Any:
     return path.open("rb")
 
 
-def _load_numpy(file: Any, path: Path, key: str | None, is_wish: bool) -> Array:
+def _load_numpy(file: Any, path: Path, key: str | None, is_key_optional: bool) -> Array:
     try:
         loaded = np.load(file, allow_pickle=False)
         if not isinstance(loaded, np.ndarray):
-            if (key is None or is_wish) and len(loaded.files) == 1:
+            if (key is None or is_key_optional) and len(loaded.files) == 1:
                 key = loaded.files[0]
             if key not in loaded.files:
                 problem = "holds several arrays, so name one" if key is None else f"has no array {key}"

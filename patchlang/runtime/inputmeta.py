@@ -21,7 +21,7 @@ from .client import TensorFlow
 
 
 @dataclass(frozen=True)
-class Port:
+class MetaInput:
     """Its preprocessing is brought to one order: reverse the channels, subtract the mean, scale."""
 
     lid: str
@@ -29,7 +29,7 @@ class Port:
     listing: Path  # the file that lists the samples
     column: int
     shape: tuple[int, ...] | None
-    is_first: bool  # whether the channels are
+    channels_first: bool
     is_reversed: bool
     mean: Array
     scale: Array
@@ -37,7 +37,7 @@ class Port:
     def parameters(self) -> dict[str, Any]:
         """Those of std/preprocess."""
         mean, scale = (each.item() if each.size == 1 else each.tolist() for each in (self.mean, self.scale))
-        layout = "NCHW" if self.is_first else "NHWC"
+        layout = "NCHW" if self.channels_first else "NHWC"
         return {"reverse_channels": self.is_reversed, "mean": mean, "scale": scale, "model_layout": layout}
 
     def samples(self, tf: TensorFlow, is_raw: bool) -> data.DataSet:
@@ -46,10 +46,10 @@ class Port:
         return raw if is_raw else raw.map(partial(self._prepared, tf))
 
     def _prepared(self, tf: TensorFlow, sample: Array) -> Array:
-        value: Array = media.shaped(sample, self.shape or (-1,) * 4, tf, self.is_first)
+        value: Array = media.shaped(sample, self.shape or (-1,) * 4, tf, self.channels_first)
         if not (self.is_reversed or self.mean.any() or (self.scale != 1).any()):
             return value
-        axis = -3 if self.is_first and value.ndim > 2 else -1
+        axis = -3 if self.channels_first and value.ndim > 2 else -1
         value = np.moveaxis(np.atleast_1d(value), axis, -1)
         try:
             value = (value[..., :: -1 if self.is_reversed else 1] - self.mean) * self.scale
@@ -60,7 +60,7 @@ class Port:
         return np.asarray(np.moveaxis(value, -1, axis), np.float32)
 
 
-def read_inputmeta(path: Path) -> list[Port]:
+def read_inputmeta(path: Path) -> list[MetaInput]:
     """The ports that are inputs. Keys that only the compiler needs are ignored."""
     reader, ports = YamlReader(read_source(path)), []
     top = reader.fields(reader.document(), required=["input_meta"])["input_meta"]
@@ -80,45 +80,44 @@ def read_inputmeta(path: Path) -> list[Port]:
     return ports
 
 
-def _port(reader: YamlReader, fields: dict[str, Any], samples: Path, column: int) -> Port:
+def _port(reader: YamlReader, fields: dict[str, Any], samples: Path, column: int) -> MetaInput:
     layout = reader.text(fields["layout"]).lower() if reader.items(fields.get("layout")) else "nhwc"
     if layout not in ("nhwc", "nchw"):
         raise InputError("expected nhwc or nchw", span=reader.span(fields["layout"]))
     shape = tuple(int(reader.number(size)) or -1 for size in reader.items(fields.get("shape")))
     is_reversed, mean, scale = False, np.zeros(1), np.ones(1)
-    for key, node in reader.fields(fields["preprocess"]).items() if reader.items(fields.get("preprocess")) else ():
+    steps = reader.fields(fields["preprocess"]) if reader.items(fields.get("preprocess")) else {}
+    for key, node in steps.items():
         if key == "reverse_channel" and reader.flag(node):
             is_reversed, mean, scale = True, mean[::-1], scale[::-1]
         elif key in ("mean", "scale") and (numbers := [reader.number(item) for item in reader.items(node)]):
             if key == "scale" and not all(numbers):
                 raise InputError("a scale cannot be 0", span=reader.span(node))
             values = np.array(numbers[:1] if len(set(numbers)) == 1 else numbers)
-            if 1 < values.size != max(mean.size, scale.size) > 1:
+            if len({values.size, mean.size, scale.size} - {1}) > 1:
                 raise InputError("the mean and the scale differ in length", span=reader.span(node))
             mean, scale = (values / scale, scale) if key == "mean" else (mean, values)
     lid = fields["lid"]
-    return Port(
+    return MetaInput(
         reader.text(lid), reader.span(lid), samples, column, shape or None, layout == "nchw", is_reversed, mean, scale
     )
 
 
-def matched(ports: Sequence[Port], inputs: Sequence[str]) -> dict[str, Port]:
+def matched(ports: Sequence[MetaInput], inputs: Sequence[str]) -> dict[str, MetaInput]:
     """The compiler makes an id of a node's name and a number. Where that leads nowhere, the order decides."""
 
     def plain(name: str) -> str:
         return re.sub(r"\W", "_", name)
 
-    found: dict[str, Port] = {}
+    found: dict[str, MetaInput] = {}
     for port in ports:
         wishes = plain(port.lid), plain(re.sub(r"^attach_|(/out\d+)?_\d+$", "", port.lid))
         if name := next(
             (name for wish in wishes for name in inputs if plain(name) == wish and name not in found), None
         ):
             found[name] = port
-    free, left = (
-        [name for name in inputs if name not in found],
-        [p for p in ports if all(p is not q for q in found.values())],
-    )
+    free = [name for name in inputs if name not in found]
+    left = [port for port in ports if all(port is not other for other in found.values())]
     if left and len(left) != len(free):
         raise InputError(
             f"cannot tell which input {left[0].lid} is",

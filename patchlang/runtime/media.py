@@ -46,23 +46,23 @@ def decoded(data: bytes, tf: TensorFlow) -> Recording:
     return recording
 
 
-def shaped(value: Any, shape: Shape, tf: TensorFlow, is_first: bool | None = None) -> Any:
-    """A recording as one sample for an input of this shape. `is_first` says whether that has channels first."""
+def shaped(value: Any, shape: Shape, tf: TensorFlow, channels_first: bool | None = None) -> Any:
+    """A recording as one sample for an input of this shape."""
     if shape and isinstance(value, Picture) and value.ndim == 3:
-        return _shaped_picture(np.asarray(value), shape, tf, is_first)
+        return _shaped_picture(np.asarray(value), shape, tf, channels_first)
     if shape and isinstance(value, Sound) and value.ndim == 2:
         return _shaped_sound(np.asarray(value), shape)
     return value
 
 
-def _shaped_picture(image: Array, shape: tuple[int, ...], tf: TensorFlow, is_first: bool | None) -> Array:
+def _shaped_picture(image: Array, shape: tuple[int, ...], tf: TensorFlow, channels_first: bool | None) -> Array:
     if len(shape) < 3:  # flattened, as for MNIST
         return _with_channels(image, 1 if shape[-1] == math.prod(image.shape[:2]) else -1).ravel()
-    if len(shape) == 3 and shape[0] in (1, -1) and shape[2] > 4 and is_first is None:  # a batch without channels
+    if len(shape) == 3 and shape[0] in (1, -1) and shape[2] > 4 and channels_first is None:  # a batch without channels
         return _shaped_picture(image, (*shape, 1), tf, False)[..., 0]
     dims = shape[-3:]
-    is_first = dims[0] in (1, 3) and dims[2] not in (1, 3, 4) if is_first is None else is_first
-    *size, channels = (*dims[1:], dims[0]) if is_first else dims
+    channels_first = dims[0] in (1, 3) and dims[2] not in (1, 3, 4) if channels_first is None else channels_first
+    *size, channels = (*dims[1:], dims[0]) if channels_first else dims
     image = _with_channels(image, channels)
     size = [own if wanted < 0 else wanted for own, wanted in zip(image.shape, size, strict=False)]
     if size != list(image.shape[:2]):
@@ -70,7 +70,7 @@ def _shaped_picture(image: Array, shape: tuple[int, ...], tf: TensorFlow, is_fir
         image = _like(
             image, apply_op(tf, "ResizeBilinear", batch, np.array(size, np.int32), half_pixel_centers=True)[0]
         )
-    return image.transpose(2, 0, 1) if is_first else image
+    return image.transpose(2, 0, 1) if channels_first else image
 
 
 def _with_channels(image: Array, wanted: int) -> Array:

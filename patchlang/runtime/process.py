@@ -33,10 +33,6 @@ class RunError(CheckError):
         super().__init__(_readable(text))
 
 
-class CrashError(RunError):
-    """The worker died, and took its graphs with it."""
-
-
 class TimedOutError(CheckError):
     pass
 
@@ -73,7 +69,7 @@ class Process:
             send(self._child.stdin, [name, arguments, timeout])
             result, error = receive(self._child.stdout)
         except (EOFError, OSError):
-            raise self._obituary(timeout) from None
+            raise self._exit_error(timeout) from None
         except BaseException:  # such as an interrupt: the reply would reach the wrong caller
             self.stop()
             raise
@@ -95,7 +91,7 @@ class Process:
                 assert stream
                 stream.close()
 
-    def _obituary(self, timeout: float) -> CheckError:
+    def _exit_error(self, timeout: float) -> CheckError:
         code = self._child.wait()
         self._log.seek(0)
         lines = self._log.read().decode(errors="replace").strip().splitlines()
@@ -104,9 +100,9 @@ class Process:
             return TimedOutError(f"TensorFlow did not finish in {timeout:g} s", "--timeout allows more")
         cause = next((line for line in lines if line.startswith("F")), lines[-1] if lines else "")
         if re.search("bad_alloc|MemoryError", cause) or code == -9:
-            return CrashError("TensorFlow ran out of memory")
+            return RunError("TensorFlow ran out of memory")
         ending = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-        return CrashError(f"TensorFlow crashed ({ending}) {cause.partition('] ')[2] or cause}".strip())
+        return RunError(f"TensorFlow crashed ({ending}) {cause.partition('] ')[2] or cause}".strip())
 
 
 _spare: list[Process] = []

@@ -60,7 +60,7 @@ class Session:
         self._is_spent = self._has_run = False
         self._initializers = [writers[0] for node in self._state() if (writers := liveness.initializers(node))]
         # Random ops and writers: they make a run depend on the runs before it.
-        self.restless = [node for node in self.copy.nodes if ops.is_random(node.op) or self._writes(node)]
+        self.unsteady = [node for node in self.copy.nodes if ops.is_random(node.op) or self._writes(node)]
 
     def producers(self, node: Node) -> list[Node]:
         if is_stubbed(node, self._tf) and not node.graph.has_control_flow:
@@ -88,7 +88,7 @@ class Session:
             self._fill()
             for node in self._initializers:
                 self._tf.call("run", self._key, fed, [], [self.copy.name(node)])
-        self._is_spent, self._has_run = bool(self.restless), True
+        self._is_spent, self._has_run = bool(self.unsteady), True
         for tensor in fetches:
             if tensor.port >= len(tensor.node.outputs) or (tensor.dtype and tensor.dtype.kind == "handle"):
                 raise RunError(f"{tensor} has no value that can be fetched")

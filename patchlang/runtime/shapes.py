@@ -197,7 +197,7 @@ def drop_stale_claims(inferred: Shapes) -> None:
     nodes = [node for graph in model.graphs() for node in graph.names.values() if node.live]
     nodes = [n for n in nodes if "_output_shapes" in n.proto.attr or n.op in _CLAIMING]
     claimants = [node for node in nodes if any(shape is not None for shape in claimed(node))]
-    doubted = [node for node in claimants if node not in model.vouched and inferred.is_unsettled(node)]
+    doubted = [node for node in claimants if node not in model.verbatim and inferred.is_unsettled(node)]
     inferred.prefetch(doubted)
     actual = {node: [inferred.shape(tensor) for tensor in node.outputs] for node in doubted}
     for node, found in actual.items():

@@ -116,10 +116,8 @@ class Values(Analysis[_Known]):
             return {0: np.broadcast_to(np.array(node.op == "OnesLike", arrays.numpy_type(dtype)), shape)}
         elif node.op in _PICKERS and node.inputs:
             data = 1 if node.op == "Split" else 0
-            source, others = (
-                node.inputs[data].behind_identities(),
-                [t for i, t in enumerate(node.inputs) if i != data],
-            )
+            source = node.inputs[data].behind_identities()
+            others = [tensor for position, tensor in enumerate(node.inputs) if position != data]
             dims = self._measure(source) if source.node.op in ("Shape", "ShapeN") else None
             if dims is None or any(map(self._obstacle, others)):
                 return {}

@@ -62,10 +62,8 @@ class Checkpoint:
             if not files or (is_v2 and needs_data and len(files) == 1):
                 lacking = f"{prefix}.data-00000-of-00001" if files else f"{prefix}.index"
                 raise InputError(f"the {self._bundle.kind}'s weights are missing: there is no {lacking}")
-            place = (
-                str(prefix.parent.absolute()),
-                "./" + prefix.name + "-?????-of-?????" * (not is_v2 and files != [prefix]),
-            )
+            is_sharded = not is_v2 and files != [prefix]
+            place = str(prefix.parent.absolute()), f"./{prefix.name}{'-?????-of-?????' if is_sharded else ''}"
             if not needs_data:
                 return place
             self._place = place

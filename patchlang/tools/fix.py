@@ -26,7 +26,7 @@ def best_patch(
         except PatchlangError as error:
             mends = [mend for _, mend in stages[-1].mends]
             if not mends:
-                raise error.headed(
+                raise error.with_reason(
                     "no patch can be written, since the model does not pass the check as it is"
                 ) from None
             span = error.span

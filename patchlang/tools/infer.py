@@ -41,10 +41,10 @@ def infer(
     file: GraphFile,
     tf: TensorFlow,
     feeds: Mapping[str, Any],
-    inputmeta: Path | None = None,
-    fetches: Sequence[str] = (),
-    repeat: int = 0,
-    progress: Callable[[str], None] = lambda _: None,
+    inputmeta: Path | None,
+    fetches: Sequence[str],
+    repeat: int,
+    progress: Callable[[str], None],
 ) -> Inference:
     task = Task(with_signature(file), tf, progress)
     task.unpacked.require_weights(tf)

@@ -1,4 +1,4 @@
-"""What is in a model. It needs TensorFlow only if shapes are asked for."""
+"""What is in a model. It needs no TensorFlow, so it answers at once."""
 
 from __future__ import annotations
 
@@ -63,10 +63,12 @@ def _bundle_notes(model: Model, bundle: Bundle) -> list[str]:
         f"the signature {key} repeats {first}: patch that one, and it follows"
         for key, first in twins(model, bundle).items()
     ]
-    notes += [f"it has the assets {listing(sorted(set(bundle.assets.values())))}"] * bool(bundle.assets)
+    if bundle.assets:
+        notes.append(f"it has the assets {listing(sorted(set(bundle.assets.values())))}")
     names = [path.name for path in weight_files(bundle.prefix)]
-    is_missing = bundle.meta.saver_def.restore_op_name and all(name.endswith(".index") for name in names)
-    return notes + [f"its weights are missing: there is no {bundle.prefix}.data-*"] * bool(is_missing)
+    if bundle.meta.saver_def.restore_op_name and all(name.endswith(".index") for name in names):
+        notes.append(f"its weights are missing: there is no {bundle.prefix}.data-*")
+    return notes
 
 
 def _input(node: Node) -> dict[str, Any]:

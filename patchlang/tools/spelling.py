@@ -24,7 +24,7 @@ def quoted(name: str) -> str:
     """A tensor's name."""
     base, port = re.fullmatch(r"(.*?)(:\d+)?", name, re.DOTALL).groups("")  # type: ignore[union-attr]
     is_plain = re.fullmatch(r"[A-Za-z_](?:[\w./-]|::(?=\w))*", base, re.ASCII) and base not in RESERVED
-    return (base if is_plain else f"`{base}`") + port * (port != ":0")
+    return (base if is_plain else f"`{base}`") + ("" if port == ":0" else port)
 
 
 def named(item: Node | Tensor) -> str:
@@ -39,7 +39,8 @@ def selector(names: Sequence[str], among: Collection[str]) -> str:
         whole = (scope for scope in scopes(name) if inside[scope] == everything[scope] > 1 and quoted(scope) == scope)
         return next((f"{scope}*" for scope in whole), quoted(name))
 
-    return f"{len(names)} " * (len(names) > 1) + "|".join(dict.fromkeys(map(shortest, names)))
+    pattern = "|".join(dict.fromkeys(map(shortest, names)))
+    return f"{len(names)} {pattern}" if len(names) > 1 else pattern
 
 
 def all_names(*models: Model) -> list[str]:

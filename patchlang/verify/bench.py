@@ -12,7 +12,7 @@ from ..graph.snapshot import Snapshot
 from ..runtime.client import TensorFlow
 from ..runtime.session import Session
 from ..runtime.shapes import Shapes
-from .feeds import Source
+from .feeds import InputMaker
 from .lineage import Lineage
 
 
@@ -27,7 +27,7 @@ class Bench:
         self.tf, self._externs, self.progress, self._stored = tf, externs, progress, stored
         self._models: dict[Snapshot, Model] = {}
         self._shapes: dict[Model, Shapes] = {}
-        self._sources: dict[Tensor, Source] = {}
+        self._sources: dict[Tensor, InputMaker] = {}
         self._sessions: dict[object, Session] = {}
 
     def substitute(self, snapshot: Snapshot, written: Snapshot) -> None:
@@ -47,9 +47,9 @@ class Bench:
             self._shapes[model] = Shapes(model, self.tf)
         return self._shapes[model]
 
-    def source(self, tensor: Tensor) -> Source:
+    def source(self, tensor: Tensor) -> InputMaker:
         if tensor not in self._sources:
-            self._sources[tensor] = Source(tensor, self.shapes(tensor.node.graph.model))
+            self._sources[tensor] = InputMaker(tensor, self.shapes(tensor.node.graph.model))
         return self._sources[tensor]
 
     def session(self, model: Model, tensors: Sequence[Tensor], cuts: Collection[Tensor] = ()) -> Session:

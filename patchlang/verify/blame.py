@@ -41,7 +41,9 @@ class Blame:
         if start and (tried := self._compare(previous, culprit, start)) and tried[1].at:
             tensor, error = self._first_divergence(*tried, culprit)
             origin = nearest_origin(tensor.node, [culprit]) or origin
-            notes.append(f"the first tensor that differs is {tensor}" + f", by {error:.2g}" * (error < float("inf")))
+            notes.append(
+                f"the first tensor that differs is {tensor}" + (f", by {error:.2g}" if error < float("inf") else "")
+            )
         return [f"the cause is {described(origin)}", *notes] if origin else notes
 
     def _counterpart(self, before: Snapshot, after: Snapshot, old: Tensor) -> Tensor | None:

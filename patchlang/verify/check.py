@@ -103,16 +103,18 @@ class Check:
         side = comparison.trial.new
         kind = shapes.type_text(new.dtype, side[new][0].shape)
         if old is None:
-            notes = [note] if (note := randomness.note(None, randomness.restless_op(side, new))) else []
-            defect = measures.defect(side[new])
-            return Verdict(str(new), "new", kind, notes=notes + [f"it is {defect}"] * (defect in ("empty", "all NaN")))
+            notes = [note] if (note := randomness.note(None, randomness.unsteady_op(side, new))) else []
+            if (defect := measures.defect(side[new])) in ("empty", "all NaN"):
+                notes.append(f"it is {defect}")
+            return Verdict(str(new), "new", kind, notes=notes)
         finding = comparison.judge(Pair(old, new))
         notes = [finding.detail, *finding.notes] if finding.detail else finding.notes
         was = str(old) if str(old) != str(new) and self._adjective == "patched" else None
         verdict = Verdict(str(new), finding.status, kind, finding.error, was, list(notes))
         trial = comparison.trial
         if trial.old and len(files := trial.inputs.files) > 1:
-            verdict.notes += [f"the worst sample is {files[trial.samples[finding.sample].index]}"] * bool(finding.error)
+            if finding.error:
+                verdict.notes.append(f"the worst sample is {files[trial.samples[finding.sample].index]}")
             olds, news = (measures.top_classes(values[: len(files)]) for values in (trial.old[old], side[new]))
             if olds is not None and news is not None and olds.shape == news.shape:
                 verdict.agreement = float((olds == news).mean())
@@ -132,7 +134,8 @@ class Check:
         fed = [f"{tensor}: {arrays.type_text(value)}" for tensor, value in trial.new.feeds(trial.samples[0]).items()]
         kind = "generated sample" if trial.varying(trial.samples[0].drawn) and not trial.inputs.files else "sample"
         ran = f"ran {counted(len(trial.samples), kind)} of {listing(fed)}" if fed else "ran once: there are no inputs"
-        notes = [*[ran] * (again or not self.notes), *trial.inputs.given.values()]
+        notes = [ran] if again or not self.notes else []
+        notes += trial.inputs.given.values()
         if any(node.op in ops.VARIABLES and liveness.is_unfilled(node) for node in trial.new.session.nodes):
             notes.append("the variables hold their initial values, and zeros among them can hide a change")
         for key, wording in _DEPARTURES.items():
@@ -152,8 +155,10 @@ class Check:
             if verb == "import" and self._fails_alike(error):
                 failure.notes.append("the original has this fault too")
             elif origin := node and nearest_origin(node, snapshot.since(self.original)):
-                failure.span = origin.span if point else None
-                failure.notes += [] if point else [f"the last edit before it is {origin.span}"]
+                if point:
+                    failure.span = origin.span
+                else:
+                    failure.notes.append(f"the last edit before it is {origin.span}")
             raise failure from None
 
     def _fails_alike(self, error: RunError) -> bool:

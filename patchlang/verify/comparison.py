@@ -73,14 +73,15 @@ class Comparison:
         if finding.status != "changed":
             finding = self._by_stubs(old, pair, tolerance) or finding
         # A small mask is often drawn twice in a row, so it takes more runs to be sure that a change is one.
-        old_op = randomness.restless_op(old, pair.old, runs=12 if finding.status == "changed" else 1)
-        new_op = randomness.restless_op(new, pair.new, runs=12 if old_op else 1)
+        old_op = randomness.unsteady_op(old, pair.old, runs=12 if finding.status == "changed" else 1)
+        new_op = randomness.unsteady_op(new, pair.new, runs=12 if old_op else 1)
         if finding.status == "changed" and old_op and not randomness.draw_alike(old, new):
             return Finding("unchecked", detail=f"the original differs from run to run, through {old_op.described}")
         finding.notes += filter(None, [randomness.note(old_op, new_op)])
         return finding
 
     def _by_values(self, side: Side, pair: Pair, tolerance: float | None) -> Finding:
+        """The tensor's own values decide, unless they are weak on some sample: saturated, constant or discrete."""
         own = self._measure(side, pair, tolerance)
         values = side[pair.old]
         weak, why = measures.weak_samples(values)
@@ -92,16 +93,28 @@ class Comparison:
             return own  # it has no other value to show
         if inner := self._within_calls(pair, len(weak) == len(values), tolerance):
             return own if own.status == inner.status == "changed" else inner
+        strong = [index for index in range(len(values)) if index not in weak]
+        return self._by_witnesses(side, pair, own, strong, why, tolerance)
+
+    def _by_witnesses(
+        self, side: Side, pair: Pair, own: Finding, strong: list[int], why: str | None, tolerance: float | None
+    ) -> Finding:
+        """By the nearest tensors before it that vary. `own` is by its own values, which are `why` except on `strong`.
+
+        1. If it has strong samples, only a witness that agrees on those and differs on others overrules it.
+        2. Otherwise, it has changed if a witness has.
+        3. If none has, and the ops after them are the same, it is unchanged.
+        4. If those ops are edited, they are run on other values.
+        """
         witnesses = self._witnesses.find(pair.old)
         self.trial.new.fetch(witness.new for witness in witnesses)
         witnesses = list(dict.fromkeys(self._unbypassed(side, witness, tolerance) for witness in witnesses))
         findings = [self._measure(side, witness, tolerance) for witness in witnesses]
         changed = next((finding for finding in findings if finding.status == "changed"), None)
-        if len(weak) < len(values):
-            # A witness that differs even where the output is telling and agrees does not decide the output.
-            strong = [index for index in range(len(values)) if index not in weak]
-            if not changed or any(self._measure(side, w, tolerance, strong).status == "changed" for w in witnesses):
-                return own
+        if strong and not changed:
+            return own
+        if strong and any(self._measure(side, each, tolerance, strong).status == "changed" for each in witnesses):
+            return own
         if changed and changed.at:
             changed.notes.append(f"its own values are {why}, so this is measured at {changed.at.new}")
             return own if own.status == "changed" else changed

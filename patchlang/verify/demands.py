@@ -23,8 +23,10 @@ _SAME_RANK = frozenset({"Pad", "PadV2", "MirrorPad", "ConcatV2", "SpaceToBatchND
 
 
 def demanded(tensor: Tensor, inferred: Shapes, depth: int = 12) -> Shape:
+    if not depth:
+        return None
     shape: Shape = None
-    for use in tensor.uses[:4] if depth else ():
+    for use in tensor.uses[:4]:
         shape = shapes.merged(shape, _demand(use, inferred, depth - 1))
         if shape is not None and shape[-1:] != (-1,):
             break

@@ -32,7 +32,7 @@ class Scale(Enum):
     FINE = 3
 
 
-class Source:
+class InputMaker:
     """Makes values for one input."""
 
     def __init__(self, tensor: Tensor, inferred: Shapes) -> None:
@@ -97,7 +97,7 @@ def declared_shape(tensor: Tensor, inferred: Shapes) -> Shape:
     return node.graph.model.declared_shape(node) if node.op in ops.INPUTS else inferred.shape(tensor)
 
 
-def fitted(feed: Feed, index: int, source: Source) -> tuple[Array, str | None]:
+def fitted(feed: Feed, index: int, source: InputMaker) -> tuple[Array, str | None]:
     """A user's value in the input's type, and a note if it is resized.
 
     A lone sample gets its batch dimension, and a scalar fills the shape.

@@ -22,7 +22,7 @@ def try_freed_dimensions(trial: Trial) -> str | None:
         old = trial.lineage.predecessor(new) if new.node.op in ops.PLACEHOLDERS else None
         before, after = bench.source(old).declared if old else None, bench.source(new).declared
         if before and after and len(before) == len(after) == value.ndim:
-            is_freed = [now == -1 != was for was, now in zip(before, after, strict=True)]
+            is_freed = [now == -1 and was != -1 for was, now in zip(before, after, strict=True)]
             # A multiple keeps whatever a stride needs to divide.
             other = [size + 2 if axis == 0 else 2 * size for axis, size in enumerate(value.shape)]
             if any(is_freed):

@@ -82,7 +82,8 @@ class Inputs:
             if tensor not in self._pending:  # two inputs might each be given the other's value
                 self._pending.add(tensor)
                 try:
-                    is_old = tensor.node.graph.model is self._lineage.before is not self._lineage.after
+                    model = tensor.node.graph.model
+                    is_old = model is self._lineage.before and model is not self._lineage.after
                     value = self._for_old(tensor, sample) if is_old else self._for_new(tensor, sample)
                 finally:
                     self._pending.remove(tensor)

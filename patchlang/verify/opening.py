@@ -17,8 +17,8 @@ def opened(lineage: Lineage) -> Lineage:
     known |= {key for snapshot in lineage.history for key in (*snapshot.changes, *(snapshot.outputs or ()))}
     olds = {record.id for record in lineage.before.latest.records}
     fresh, ids = count(max(known) + 1), dict[tuple[str, int], int]()
-    models = []
-    for model in (lineage.after, lineage.before):
+
+    def flattened(model: Model) -> Model:
         work = Model(model.latest, lambda: lineage.before.registered, model.externs)
         inline_all(Editor(work))
         snapshot, own = work.snapshot(), {record.id for record in model.latest.records}
@@ -31,5 +31,7 @@ def opened(lineage: Lineage) -> Lineage:
         records = {new_ids.get(r.id, r.id): r._replace(id=new_ids.get(r.id, r.id)) for r in snapshot.records}
         outputs = {slot: (new_ids.get(key, key), port) for slot, (key, port) in (snapshot.outputs or {}).items()}
         flat = Snapshot(dict(records), snapshot.header, outputs=outputs)
-        models.append(Model(flat, lambda: lineage.before.registered, model.externs, model.stored))
-    return Lineage(models[1], models[0], lineage.history)
+        return Model(flat, lambda: lineage.before.registered, model.externs, model.stored)
+
+    after = flattened(lineage.after)  # first, so that nodes which the patch has inlined keep their ids
+    return Lineage(flattened(lineage.before), after, lineage.history)

@@ -40,7 +40,7 @@ def prove(check: Check, claim: Claim) -> Unproven | None:
                 _equals(check, claim)
             return _unchanged(check, claim) if isinstance(claim, Unchanged) else None
     except CheckError as error:
-        raise error.headed(claim.reason) from None
+        raise error.with_reason(claim.reason) from None
 
 
 def _unchanged(check: Check, claim: Unchanged) -> Unproven | None:

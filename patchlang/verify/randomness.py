@@ -7,23 +7,23 @@ from ..graph.node import Node, Tensor
 from .trial import Side
 
 
-def restless_op(side: Side, tensor: Tensor, runs: int = 1) -> Node | None:
+def unsteady_op(side: Side, tensor: Tensor, runs: int = 1) -> Node | None:
     """The op that makes a tensor differ between two runs on one input, if it does."""
     session = side.session
-    if not session.restless or not side.is_unsteady(tensor, runs):
+    if not session.unsteady or not side.is_unsteady(tensor, runs):
         return None
-    restless = set(session.restless)
+    unsteady = set(session.unsteady)
     for node in walk.reach([tensor.node], Node.producers):
         inner = [other for function in session.model.called_by([node]) for other in function.nodes()]
-        if culprit := next((other for other in (node, *inner) if other in restless), None):
+        if culprit := next((other for other in (node, *inner) if other in unsteady), None):
             return culprit
-    return session.restless[0]
+    return session.unsteady[0]
 
 
 def draw_alike(old: Side, new: Side) -> bool:
     """Whether both graphs have the same random ops, to which the check gives the same seeds."""
     first, second = (
-        {(node.id, node.op) for node in side.session.restless if ops.is_random(node.op)} for side in (old, new)
+        {(node.id, node.op) for node in side.session.unsteady if ops.is_random(node.op)} for side in (old, new)
     )
     return first == second
 

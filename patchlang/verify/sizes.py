@@ -39,7 +39,7 @@ class Guess(NamedTuple):
 
     def _size(self, axis: int, dims: tuple[int, ...]) -> int:
         is_last = axis == len(dims) - 1
-        is_lone_image = len(dims) == 3 and dims[1] < 0 < dims[2] <= 4
+        is_lone_image = len(dims) == 3 and dims[1] == -1 and dims[2] in (1, 2, 3, 4)
         if is_last and self.last:
             return self.last
         if axis == 0 and not is_lone_image:
@@ -80,7 +80,8 @@ class Guesses:
             if number > 2 and (number, failed.rank) not in self._numbers:
                 self._numbers.add((number, failed.rank))
                 self._learned += [failed._replace(last=number), failed._replace(size=number)]
-                self._learned += [failed._replace(batch=number)] * (number <= 256)
+                if number <= 256:
+                    self._learned.append(failed._replace(batch=number))
 
 
 def is_modest(template: Template, dims: tuple[int, ...], is_text: bool = False) -> bool:

@@ -28,10 +28,6 @@ _MOST_GUESSES = 60
 _MOST_FOR_THE_ORIGINAL = 8  # further guesses, once the patched graph runs
 
 
-class NoInputError(CheckError):
-    """Neither graph runs on any input that was tried."""
-
-
 class Side:
     """One graph's values, a list for each tensor with an item for each sample."""
 
@@ -193,7 +189,9 @@ class Trial:
                 yield (sample := Sample(guess, Scale.POSITIVE))
                 templates |= sample.drawn
                 tried.add(tuple(map(guess.fill, templates.values())))
-                for tensor, template in sample.drawn.items() if len(tried) == 1 and len(templates) > 1 else ():
+                if len(tried) > 1 or len(templates) < 2:
+                    continue
+                for tensor, template in sample.drawn.items():
                     for shape in guesses.partners(guess.fill(template), template):  # as labels must fit a result
                         yield Sample(guess, Scale.POSITIVE, {tensor.ref: shape})
 
@@ -213,10 +211,11 @@ class Trial:
     def _no_input(self, sample: Sample, error: RunError) -> CheckError:
         runs_originally = self.old and not isinstance(_attempt(self.old, sample), RunError)
         if not sample.drawn or runs_originally:
-            error.notes += ["the original does not run either"] * bool(self.old and not runs_originally)
+            if self.old and not runs_originally:
+                error.notes.append("the original does not run either")
             return error  # the inputs are not to blame
         drawn = islice(sample.drawn.items(), 6)
-        return NoInputError(
+        return CheckError(
             "the graph does not run on any generated input",
             f"at {error.node}: {error.message}" if error.node and error.node not in error.message else error.message,
             "if the input is the cause, correct this and add it to the patch:",

@@ -77,8 +77,9 @@ def _hand_over(editor: Editor, members: dict[Node, None], leaving: list[Tensor],
     """Move the outside readers to the new node. Gives the names that outputs had."""
     outside = {tensor: [use for use in tensor.uses if use.reader not in members] for tensor in leaving}
     if len(new.outputs) != len(leaving) and all(use.is_output for uses in outside.values() for use in uses):
-        for tensor in new.outputs if leaving else ():  # they are the outputs now
-            new.graph.add_result(tensor)
+        if leaving:
+            for tensor in new.outputs:  # they are the outputs now
+                new.graph.add_result(tensor)
         return {}
     if len(new.outputs) < len(leaving):
         raise MisfitError(

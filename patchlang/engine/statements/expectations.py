@@ -30,8 +30,8 @@ from ..scope import Scope
 def expect_that(statement: tree.ExpectThat, scope: Scope) -> None:
     if not expressions.holds(statement.condition, scope):
         with _explained(statement, scope):
-            why = expressions.why_not(statement.condition, scope)
-            note = None if why.endswith("` is false") and isinstance(statement.condition, tree.Call) else why
+            is_plain = isinstance(statement.condition, tree.Call)  # so there is no more to say than the line does
+            note = None if is_plain else expressions.why_not(statement.condition, scope)
             raise MisfitError("this does not hold", note, span=statement.condition.span)
 
 
@@ -57,7 +57,7 @@ def expect_target(statement: tree.ExpectTarget, scope: Scope) -> None:
     if found := obstacles(scope.job, profile):
         notes = [f"{each.cause}: {listing(each.nodes, most=2)}" for each in found[:8]]
         hint = f"`patchlang check --target {name} --fix FILE` writes a patch for what it can mend"
-        raise MisfitError(f"{name} cannot run this graph", *notes, hint).headed(_reason(statement, scope))
+        raise MisfitError(f"{name} cannot run this graph", *notes, hint).with_reason(_reason(statement, scope))
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def _explained(statement: tree.Expect, scope: Scope) -> Iterator[None]:
     try:
         yield
     except MisfitError as error:
-        raise error.headed(_reason(statement, scope)) from None
+        raise error.with_reason(_reason(statement, scope)) from None
 
 
 def _reason(statement: tree.Expect, scope: Scope) -> str | None:

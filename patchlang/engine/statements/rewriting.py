@@ -144,7 +144,7 @@ def _function_named(name: tree.Literal, scope: Scope) -> str:
 def rename_function(statement: tree.RenameFunction, scope: Scope) -> None:
     job, old, new = scope.job, _function_named(statement.name, scope), str(statement.to.value)
     if not new or job.model.definition(new):
-        raise MisfitError(f'a function cannot be named "{new}"', "an op or a function has that name" * bool(new))
+        raise MisfitError(f'a function cannot be named "{new}"', "an op or a function has that name" if new else None)
     merging.rename_function(job.model, old, new)
     job.called = {new if name == old else name for name in job.called}
 

@@ -137,7 +137,9 @@ def unset(statement: tree.Unset, scope: Scope) -> None:
                 unknown.setdefault(word, node)
             if key in job.model.attr_specs(node.op) and node.attr(key) is None:
                 job.deferred[node] = statement.span, partial(_require_attrs, node)  # `set op` may follow
-    for word, example in unknown.items() if count_of(statement.selector, scope) != "any" else ():
+    if count_of(statement.selector, scope) == "any":
+        return
+    for word, example in unknown.items():
         if example:
             with located(word.span):
                 signatures.require_attr(job.model, example.op, names.spelled(word, scope))

@@ -175,4 +175,6 @@ def _refuse_clashes(entries: list[Entry]) -> None:
             what = entry.name if entry.output else f"the output beside {entry.name}"
             first = f"{other.name} is for {other.path(other.model)}, at line {(other.output or other.model).span.line}"
             hint = "{name} and {folder} in an output stand for the model's name and its folder's"
-            raise InputError(f"{what} would be written twice", first, hint * (other.model != entry.model), span=span)
+            raise InputError(
+                f"{what} would be written twice", first, hint if other.model != entry.model else None, span=span
+            )

@@ -31,7 +31,8 @@ def junit(outcomes: Sequence[Outcome]) -> bytes:
             case.attrib |= {key: printable(str(each.error[key])) for key in ("file", "line") if key in each.error}
             SubElement(case, "failure", message=printable(each.summary)).text = each.text
         else:
-            case.extend([Element("skipped", message="up to date")] * (each.status == "skipped"))
+            if each.status == "skipped":
+                SubElement(case, "skipped", message="up to date")
             SubElement(case, "system-out").text = each.text
     indent(root)
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
@@ -45,7 +46,7 @@ def markdown(outcomes: Sequence[Outcome]) -> bytes:
     for each in outcomes:
         if each.status != "skipped":
             fence = "``" + _ticks(each.text)
-            lines.append(f"\n<details{' open' * bool(each.error)}><summary>\n\n{_code(each.output)}\n\n</summary>")
+            lines.append(f"\n<details{' open' if each.error else ''}><summary>\n\n{_code(each.output)}\n\n</summary>")
             lines.append(f"\n{fence}\n{each.text}\n{fence}\n\n</details>")
     return "\n".join([*lines, ""]).encode()
 

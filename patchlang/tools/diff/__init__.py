@@ -84,11 +84,9 @@ class _Differ:
                 result = self._applied(statements) if statements else self._base
             except PatchlangError as error:
                 line = error.span.line if error.span else len(statements)
-                owners, trouble, misfits = (
-                    edits[line - 1].owners if line <= len(edits) else (),
-                    error.message,
-                    misfits + 1,
-                )
+                owners = edits[line - 1].owners if line <= len(edits) else ()
+                trouble = error.message
+                misfits += 1
                 if plan.is_all_literal:
                     break
                 plan.literal.update(owners)
@@ -114,29 +112,44 @@ class _Differ:
 
     def _learn(self, result: Model) -> list[str]:
         """Amends the plan. Gives the names of what differs."""
-        plan, have, want = self._plan, result.main.names, self._new.main.names
+        have, want = result.main.names, self._new.main.names
         missing = {node for name, node in want.items() if name not in have}
         wrong = [name for name, node in want.items() if name in have and not self._like.same(have[name], node)]
-        lost = {n for n in missing if (old := self._base.main.names.get(n.name)) and self._like.same(old, n)}
-        lost -= {node for node in lost if node.name in plan.kept}
-        unread = [n.name for n in want.values() if n in lost and not n.uses and not missing & n.followers.keys()]
-        plan.kept |= dict.fromkeys(unread)
-        added = [node.name for node in missing - lost]
-        # What is wrong only for the lack of a node may come right with it.
-        late = [] if unread else [*wrong, *(node.name for node in lost if not wrong and not added)]
-        plan.literal.update(("", name) for name in (*added, *late))
         extra = [node for name, node in have.items() if name not in want]
-        if not wrong and not missing:
-            is_simple = not plan.removed and not any(node.op in ops.INPUTS or node.op in ops.MERGES for node in extra)
-            ends = [node for node in extra if not is_simple or all(use.is_output for use in node.uses)]
-            plan.removed |= dict.fromkeys(node.name for node in ends)
         functions = [name for name in self._new.library if not self._like.same_function(result, self._new, name)]
-        plan.literal.update((name, "") for name in functions)
         unwanted = [name for name in result.library if name not in self._new.library]
-        if not wrong and not missing and not extra and not functions:
-            plan.removed_functions |= dict.fromkeys(unwanted)
-        versions = ["versions"] * (result.header.versions != self._new.header.versions)
-        return [*wrong, *sorted(node.name for node in (*missing, *extra)), *functions, *unwanted, *versions]
+
+        # Things are removed last, since what is still wrong may be all that holds them.
+        self._restore(missing, wrong)
+        self._plan.literal.update(Owner(function=name) for name in functions)
+        if not wrong and not missing:
+            self._remove(extra)
+            if not extra and not functions:
+                self._plan.removed_functions |= dict.fromkeys(unwanted)
+        left = [*wrong, *sorted(node.name for node in (*missing, *extra)), *functions, *unwanted]
+        return left if result.header.versions == self._new.header.versions else [*left, "versions"]
+
+    def _restore(self, missing: set[Node], wrong: list[str]) -> None:
+        """A node that the old graph had, and that went as an orphan, gets a `keep`. The rest is put in as text."""
+        plan, olds = self._plan, self._base.main.names
+        orphans = {
+            n for n in missing if n.name in olds and n.name not in plan.kept and self._like.same(olds[n.name], n)
+        }
+        added = [node.name for node in missing - orphans]
+        ends = [
+            n for n in self._new.main.names.values() if n in orphans and not n.uses and missing.isdisjoint(n.followers)
+        ]
+        plan.kept |= dict.fromkeys(node.name for node in ends)
+        plan.literal.update(Owner(node=name) for name in added)
+        if not ends:  # else what is wrong only for the lack of a node may come right with it
+            stubborn = wrong if wrong or added else [node.name for node in orphans]
+            plan.literal.update(Owner(node=name) for name in stubborn)
+
+    def _remove(self, extra: list[Node]) -> None:
+        """At first only the ends, which take the rest with them."""
+        is_simple = not self._plan.removed and not any(node.op in ops.INPUTS or node.op in ops.MERGES for node in extra)
+        ends = [node for node in extra if not is_simple or all(use.is_output for use in node.uses)]
+        self._plan.removed |= dict.fromkeys(node.name for node in ends)
 
     def _keeping(self) -> Iterator[str]:
         if self._plan.kept:
@@ -145,10 +158,10 @@ class _Differ:
     def _ending(self, weights: Weights) -> Iterator[str]:
         plan, new, graph, settings = self._plan, self._new, GraphDef(), []
         for node in new.main.nodes():
-            if ("", node.name) in plan.literal and node.record:
+            if Owner(node=node.name) in plan.literal and node.record:
                 graph.node.append(node.record.whole() if not (loaded := weights.loading(node)) else _hollow(node))
                 settings += [f"set value = {loaded} on {named(node)}"] if loaded else []
-        graph.library.function.extend(f for name, f in new.library.items() if (name, "") in plan.literal)
+        graph.library.function.extend(f for name, f in new.library.items() if Owner(function=name) in plan.literal)
         if not graph.library.function:
             graph.ClearField("library")
         if new.header.versions != self._base.header.versions:
@@ -187,5 +200,6 @@ def _compact(graph: GraphDef) -> str:
                 "  }",
             ]
         lines.append("}")
-    lines += [f"versions {{ {line(graph.versions)} }}"] * graph.HasField("versions")
+    if graph.HasField("versions"):
+        lines.append(f"versions {{ {line(graph.versions)} }}")
     return "".join(text + "\n" for text in lines)

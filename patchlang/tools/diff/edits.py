@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from ...diagnostics import MisfitError
 from ...graph import arrays, attrs, ops, walk
@@ -16,9 +16,14 @@ from ...graph.node import Node, Tensor, Use, is_list
 from ..spelling import all_names, as_pbtxt, attr_literal, literal, named, quoted, selector
 from .likeness import Likeness, large_value, same_frame, wiring
 
-Owner: TypeAlias = tuple[str, str]  # ("", a node's name), or (a function's name, "")
-
 _MOST_IN_A_FUNCTION = 200
+
+
+class Owner(NamedTuple):
+    """What is put in as text if a statement about it fails: a node of the main graph, or a whole function."""
+
+    function: str = ""
+    node: str = ""
 
 
 class Edit(NamedTuple):
@@ -49,7 +54,7 @@ class Edits:
     def all(self) -> list[Edit]:
         old, new = self._old, self._new
         edits = list(self._graph(old.main, new.main))
-        for name in [name for name in new.library if name in old.library and (name, "") not in self._spared]:
+        for name in [name for name in new.library if name in old.library and Owner(function=name) not in self._spared]:
             if not self._like.same_function(old, new, name) and same_frame(old, new, name):
                 inner = list(self._graph(old.function(name), new.function(name)))
                 edits += inner if len(inner) <= _MOST_IN_A_FUNCTION else []
@@ -88,7 +93,9 @@ class Edits:
         for text, nodes in shared.items():
             chosen = selector([str(node) for node in nodes], self._names if len(nodes) > 1 else ())
             yield Edit(list(map(_owner, nodes)), f"{text} on {chosen}")
-        for former, result in zip(old.results, new.results, strict=False) if old.name else ():
+        if not old.name:
+            return
+        for former, result in zip(old.results, new.results, strict=False):
             if former.inputs[0].name != result.inputs[0].name and (result.name, -1) not in self._done:
                 yield Edit([_owner(result)], f"rewire input {named(former.inputs[0])} to {named(result.inputs[0])}")
 
@@ -172,12 +179,11 @@ class Edits:
         if former and self._like.digest(former) != self._like.digest(node):
             changed = {"op": node.op} if former.op != node.op else {}
             for key in sorted(node.proto.attr):
-                is_value = key == "value" and node.op == "Const"
-                if (
-                    not attrs.same_settings(former, node)
-                    if is_value
-                    else former.proto.attr.get(key) != node.proto.attr[key]
-                ):
+                if key == "value" and node.op == "Const":
+                    is_same = attrs.same_settings(former, node)
+                else:
+                    is_same = former.proto.attr.get(key) == node.proto.attr[key]
+                if not is_same:
                     changed[key] = self._value(node, key)
             specs = node.graph.model.attr_specs(node.op)
             dropped = [key for key in sorted(former.proto.attr) if key not in node.proto.attr]
@@ -202,7 +208,7 @@ class Edits:
 
 
 def _owner(node: Node) -> Owner:
-    return (node.graph.name, "") if node.graph.name else ("", node.name)
+    return Owner(function=node.graph.name) if node.graph.name else Owner(node=node.name)
 
 
 def _listed(constant: Node) -> str | None:

@@ -22,7 +22,7 @@ def diff_models(
         first, second = (frozen(with_signature(file, key), tf, progress).snapshot for file in (old, new))
         return diff(first, second, tf, npz, progress)
 
-    olds, news = (set(file.bundle.signatures) if file.bundle else set() for file in (old, new))
+    olds, news = ((file.bundle.signatures if file.bundle else {}).keys() for file in (old, new))
     if not olds & news or len(olds | news) == 1:
         return compared(None)
     remarks = [
@@ -30,7 +30,8 @@ def diff_models(
         for file, keys in ((old, olds - news), (new, news - olds))
         for key in sorted(keys)
     ]
-    found, waiting = Difference([], None), sorted(olds & news, key=lambda key: (key != DEFAULT_SIGNATURE, key))
+    found = Difference([], None)
+    waiting = [key for key in olds if key in news]
     while waiting and not found.statements:
         key = waiting.pop(0)
         try:
@@ -39,5 +40,5 @@ def diff_models(
             error.notes.append(f"this is in the signature {key}; --signature picks another")
             raise
     if found.statements and (waiting or key != DEFAULT_SIGNATURE):
-        remarks.append(f"This is for --signature {key}." + f" Not compared: {listing(waiting)}." * bool(waiting))
+        remarks.append(f"This is for --signature {key}." + (f" Not compared: {listing(waiting)}." if waiting else ""))
     return Difference([line for remark in remarks for line in comment(remark)] + found.statements, found.weights)

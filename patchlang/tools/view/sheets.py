@@ -46,7 +46,7 @@ def _shared_scope(names: list[str], scope: str) -> str:
 
 def _node_box(item: Item, scope: str) -> dict[str, Any]:
     value = item.attrs.get("value", "") if item.op == "Const" else ""
-    shape = item.types[0] + ", ..." * (len(item.types) > 1) if item.types else ""
+    shape = f"{item.types[0]}, ..." if len(item.types) > 1 else "".join(item.types)
     undrawn = sum(not is_drawn(link) and link.kind == "data" for link in item.readers)
     op = f"{item.op}, read by {undrawn:,}" if undrawn else item.op
     lines = [op, item.name.removeprefix(scope), value if 0 < len(value) <= 24 else shape]
@@ -65,7 +65,7 @@ def _fold_box(fold: Fold, scope: str) -> dict[str, Any]:
     size = [counted(len(fold.items), "node"), *(ends[-1].types[:1] if ends else ())]
     lines = [fold.title.replace(scope, ""), about, "" if fold.is_aside else ", ".join(size)]
     whole = [status for status, number in changes.items() if number == len(fold.items)]
-    return {"status": whole[0] if whole else "changed" * bool(changes), "lines": list(filter(None, lines))}
+    return {"status": whole[0] if whole else "changed" if changes else "", "lines": list(filter(None, lines))}
 
 
 def _drawn(parts: list[Fold], boxes: list[dict[str, Any]]) -> dict[str, Any]:
@@ -80,7 +80,8 @@ def _drawn(parts: list[Fold], boxes: list[dict[str, Any]]) -> dict[str, Any]:
         if link.source in place and link.target in place and place[link.source] != place[link.target]:
             edges[place[link.source], place[link.target]].append(link)
     for box in boxes:
-        box["lines"] = [_cut(line, is_name=index == ("node" in box)) for index, line in enumerate(box["lines"])]
+        name_line = 1 if "node" in box else 0
+        box["lines"] = [_cut(line, is_name=index == name_line) for index, line in enumerate(box["lines"])]
         box["size"] = round(max(map(len, box["lines"])) * _LETTER) + 2 * _PADDING, len(box["lines"]) * _LINE + _PADDING
     layout = laid_out(tuple(box["size"] for box in boxes), tuple(edges))
     return {
@@ -98,4 +99,5 @@ def _cut(text: str, is_name: bool) -> str:
 
 def _style(links: list[Link]) -> str:
     statuses = {link.status for link in links}
-    return (statuses.pop() if len(statuses) == 1 else "") + " control" * all(link.kind != "data" for link in links)
+    status = statuses.pop() if len(statuses) == 1 else ""
+    return status if any(link.kind == "data" for link in links) else f"{status} control"
