@@ -50,12 +50,12 @@ MODELS = {
 }  # fmt: skip
 
 
-def frozen(name):
+def model(name):
     shape, define = MODELS[name]
     keras.utils.set_random_seed(0)
     rng, network = np.random.default_rng(0), define()
     if isinstance(network, list):
-        x = inputs = keras.Input(shape)
+        x = inputs = keras.Input(shape, name="x")
         for layer in network:
             x = layer(x)
         network = keras.Model(inputs, x)
@@ -64,5 +64,10 @@ def frozen(name):
     for layer in network.layers:
         layer.momentum = 0.0  # so that one batch sets the statistics of a batch norm
     network(rng.random((8, *shape), np.float32), training=True)
+    return network
+
+
+def frozen(name):
+    network, shape = model(name), MODELS[name][0]
     function = tf.function(lambda x: network(x, training=False)).get_concrete_function(tf.TensorSpec([None, *shape]))
     return convert_variables_to_constants_v2(function).graph.as_graph_def()

@@ -9,7 +9,7 @@ INTRO = """\
 
 `patchlang apply model.pb std/deploy` runs one of these patches, and `-D name=value` sets its parameters. In a patch,
 write `use "std/deploy"`, or `use "std/preprocess"(mean=127.5)`. Each changes nothing where it has nothing to do. Each
-but those for weights ends in `expect unchanged if comparable`.
+checks that the outputs stay the same, unless it is meant to change them.
 
 This page is made from the patches' own comments by `scripts/make_library_docs.py`.
 """

@@ -259,3 +259,32 @@ def test_code_in_a_keras_file_is_not_run(name, cli):
     Path(mark).unlink()
     code, _, err = cli("inspect", name)
     assert code == 2 and "Keras cannot load" in err and "Lambda" in err and not Path(mark).exists()
+
+
+@pytest.mark.parametrize(
+    "patch", ['use "std/lower/swish"', "inline functions", "inline functions; prune", "prune", "rename all *beta to *b"]
+)
+def test_python_loads_a_patched_model_with_a_custom_gradient(patch):
+    model = keras.Sequential([keras.Input((4,), name="x"), keras.layers.Dense(3, "swish")])
+    model.export("model", verbose=False)
+    patchlang.apply("model", text=patch, output="out")
+    everywhere("out", "output_0", model(X), x=X)
+
+
+@pytest.mark.parametrize("patch", ["prune", "inputs x: [1, 6, 4]", "set value = value(_) * 2 on *dense*/kernel"])
+def test_a_loop_keeps_its_shapes_where_no_edit_changes_them(patch):
+    keras.Sequential([keras.Input((6, 4), name="x"), keras.layers.Dense(4), keras.layers.LSTM(5)]).export("model")
+    graph = patchlang.apply("model", text=patch, frozen=True).graph
+    (loop,) = (node for node in graph.node if node.op.endswith("While"))
+    assert not any(shape.unknown_rank for shape in loop.attr["output_shapes"].list.shape)
+    assert run(graph, "output_0", x=noise(1, 6, 4)).shape == (1, 5)
+
+
+@pytest.mark.parametrize("patch", ["rename all Const* to renamed*", "merge duplicates", 'use "std/tf1"'])
+def test_python_loads_a_patched_model_that_captures_constants(patch):
+    module, first, second = tf.Module(), tf.constant(noise(4, 40)), tf.constant(noise(4, 40))
+    module.w = tf.Variable(noise(40))
+    module.f = tf.function(lambda x: {"y": tf.sin(x @ first) + x @ second * module.w}, [tf.TensorSpec([None, 4])])
+    tf.saved_model.save(module, "model", module.f)
+    patchlang.apply("model", text=patch, output="out")
+    everywhere("out", "y", module.f(X)["y"], x=X)

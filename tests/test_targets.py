@@ -9,6 +9,7 @@ import tensorflow as tf
 import zoo
 from support import assert_close, ending, noise, op_counts, patched, placeholder, read, refusal, run, save
 
+import patchlang
 from patchlang.targets.profile import built_in
 
 
@@ -91,3 +92,18 @@ def test_a_mistake_in_a_profile_is_reported_at_its_line(wrong, right, message, n
     Path("npu.yaml").write_text(NPU.replace(right, wrong))
     code, _, err = cli("check", save(net), "--target", "npu.yaml")
     assert code == 2 and message in err
+
+
+@pytest.mark.parametrize(("name", "target"), [("layer-norm", "opencv"), ("lstm", "tflite"), ("lstm", "tf2onnx")])
+def test_the_converter_takes_a_model_that_was_frozen_here(name, target):
+    zoo.model(name).export("saved", verbose=False)
+    patchlang.freeze("saved", "model.pb")
+    case = targets.Case(name, Path("model.pb").resolve(), "x", [1, *zoo.MODELS[name][0]], "output_0")
+    _, (_, _, fixed) = targets.trial(case, target, Path.cwd())
+    assert targets.failures(case, target, [fixed]) == [None]
+
+
+def test_a_fix_does_not_replace_a_patch_that_was_written_by_hand(net, cli):
+    Path("mine.gpatch").write_text("prune")
+    assert "would be lost" in cli("check", save(net), "--target", "tflite", "--fix", "mine.gpatch")[2]
+    assert [cli("check", "model.pb", "--target", "tflite", "--fix", "fix.gpatch")[0] for _ in range(2)] == [1, 1]

@@ -1,9 +1,24 @@
 """Situations in which graph editors tend to go wrong."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, build, nodes, noise, op_counts, patched, placeholder, refusal, run, save, v1, verdicts
+from support import (
+    assert_close,
+    build,
+    ending,
+    nodes,
+    noise,
+    op_counts,
+    patched,
+    placeholder,
+    refusal,
+    run,
+    save,
+    v1,
+    verdicts,
+)
 
 import patchlang
 
@@ -217,3 +232,59 @@ def test_one_replaced_output_of_several_keeps_its_name():
     graph = patched(build(lambda: tf.nn.top_k(placeholder(), 2, name="k")), "replace k:0 with Neg(_)")
     assert_close(run(graph, "k:0", x=X), -np.sort(X)[:, :1:-1])
     assert_close(run(graph, "k:1", x=X), np.argsort(-X)[:, :2])
+
+
+@pytest.mark.parametrize(
+    ("layers", "dtype", "shape"),
+    [
+        (lambda: [keras.layers.Embedding(50, 4, mask_zero=True)], "int32", (6,)),
+        (lambda: [keras.layers.Masking()], "float32", (6, 4)),
+    ],
+)
+def test_a_lost_padding_mask_is_a_change(layers, dtype, shape):
+    model = keras.Sequential([keras.Input(shape, dtype=dtype, name="x"), *layers(), keras.layers.GRU(3)])
+    model.export("model", verbose=False)
+    graph, patch = patchlang.freeze("model").graph, "replace all NotEqual($x, _) with Equal($x, $x)"
+    padded = np.zeros((1, *shape), dtype)
+    padded[:, :3] = 2
+    assert not np.allclose(*(run(each, "output_0", x=padded) for each in (graph, patched(graph, patch))))
+    assert "has changed" in refusal(graph, f"{patch}; expect unchanged", 3)
+
+
+@pytest.mark.parametrize("patch", ["set value = value(_)[:4999] on table", "rewire input x to Minimum(_, 4000)"])
+def test_the_last_index_is_tried(patch):
+    graph = ending(lambda: tf.gather(tf.constant(noise(5000, 2), name="table"), placeholder(dtype=tf.int32)))
+    assert verdicts(graph, patch)["y"].status == "changed"
+
+
+def test_flags_and_defaults_get_a_second_value():
+    def define():
+        x = placeholder() / v1.placeholder_with_default(1.0, [], "temperature")
+        return tf.cond(placeholder("normalise", (), tf.bool), lambda: tf.nn.softmax(x), lambda: x)
+
+    graph = ending(define)
+    for patch in ("set op = Sigmoid on Softmax()", "set op = Mul on RealDiv()"):
+        assert verdicts(graph, patch)["y"].status == "changed"
+        assert verdicts(graph, f"{patch}; feed normalise = false; feed temperature = 1")["y"].status == "unchanged"
+    assert verdicts(graph, "replace Softmax($x) with Exp(LogSoftmax($x))")["y"].status == "unchanged"
+
+
+def test_strings_do_not_commute():
+    def define():
+        first, second = placeholder("a", (), tf.string), placeholder("b", (), tf.string)
+        return tf.stack([tf.add(first, second), tf.add(second, first)])
+
+    graph = patched(ending(define), "merge duplicates; expect 1 Add|AddV2(a, b)")
+    assert list(run(graph, "y", a="a", b="b")) == [b"ab", b"ba"]
+
+
+def test_a_sum_takes_in_all_of_a_large_array():
+    graph = ending(lambda: placeholder() @ tf.constant(np.ones((4, 300_000), np.float32), name="w"))
+    result = patched(graph, "replace y with Mul(x, sum(value(w)))", verify=False)
+    assert_close(run(result, "y", x=noise(1, 4)), noise(1, 4) * 1_200_000)
+
+
+def test_a_pattern_may_bind_the_name_of_the_counter():
+    graph = ending(lambda: tf.gather(placeholder(), [2, 1]))
+    result = patched(graph, "for $g @ GatherV2($p, $index, $a) { replace $g with GatherV2(Neg($p), $index, $a) }")
+    assert_close(run(result, "y", x=noise(3, 4)), -noise(3, 4)[[2, 1]])

@@ -50,6 +50,9 @@ rules:
   - cause: a node that nothing needs
     select: Placeholder|Const() where readers(_) == 0
     mend: [prune, 'use "std/strip-debug"; prune']
+  - cause: a convolution that leaves out its data_format, from which OpenCV learns the layout
+    select: Conv2D|DepthwiseConv2dNative() where "data_format" not in attrs(_)
+    mend: set data_format = _.data_format on any Conv2D|DepthwiseConv2dNative|BiasAdd|FusedBatchNorm*|MaxPool|AvgPool()
   - cause: a dilated convolution, whose dilations OpenCV ignores
     select: SpaceToBatchND() | Conv2D|DepthwiseConv2dNative() where op(_) == "SpaceToBatchND" or _.dilations != [1] * 4
     mend: use "std/lower/dilations"

@@ -30,6 +30,11 @@ rules:
   - cause: a loop over a tensor list that freezing has turned into Switch and Merge
     select: Enter(TensorListReserve|TensorListFromTensor())
     mend: unroll loops
+  - cause: a loop that asks to be turned into Switch and Merge
+    select: While|StatelessWhile(_lower_using_switch_merge=true)
+    mend: set _lower_using_switch_merge = false on any While|StatelessWhile()
+  - cause: an op that ONNX Runtime lacks for float64
+    select: Conv2D|DepthwiseConv2dNative|AvgPool|LeakyRelu|Elu|Selu|Softplus|Erf(T=float64)
   - cause: a conditional on the last state of a TF1 loop
     select: Switch(TensorArrayReadV3(_, _, Exit()))
     mend: ['use "std/strip-training"(strict=false)', unroll loops]

@@ -33,6 +33,10 @@ rules:
   - cause: a tensor list whose items have no fixed shape
     select: TensorListReserve($shape) where not is_const($shape) or -1 in reshape($shape, [-1])
     mend: [unroll loops, 'use "std/strip-training"(strict=false); fold constants; unroll loops']
+  - cause: an op that TFLite lacks for float16 or float64
+    select: |
+      Conv2D|DepthwiseConv2dNative|Pad|MaxPool|AvgPool|Relu|LeakyRelu|Elu|Selu|Softplus|Erf|Sigmoid(T=float16|float64)
+      | MatMul|AddV2|Mul|Tanh|Softmax|Mean|Exp(T=float64)
   - cause: an Einsum whose sizes are not known
     select: Einsum() where size(_) < 0 or len(_.inputs) != 2
     mend: use "std/lower/einsum"

@@ -46,6 +46,7 @@ def freeze(job: Job, unpacked: Unpacked, outputs: Sequence[str]) -> list[str]:
         for table in tables
     ]
     editor.settle()
+    model.believe_shapes()  # freezing changes none
     model.remove_functions(model.uncalled_functions())
     notes = [f"froze {counted(len(variables), 'variable')}"] if variables else []
     notes += name_ends(job, labels)

@@ -11,6 +11,7 @@ from typing import Any
 from ..formats.bundle import INIT_SIGNATURE
 from ..graph import attrs, shapes, walk
 from ..graph.function import Function
+from ..graph.graph import split_port
 from ..graph.model import Model
 from ..graph.node import Node
 from ..runtime.shapes import Shapes, claimed
@@ -30,7 +31,11 @@ def update(meta: Any, survivors: Survivors, inferred: Shapes) -> Iterator[str]:
         _drop_objects(meta)
         yield "the patch edits the main graph or an output's shape, so Python's loader gives the signatures alone"
         return
-    graph, stale, signatures = meta.object_graph_def, _stale(survivors, reshaped), list(meta.signature_def)
+    graph, signatures = meta.object_graph_def, list(meta.signature_def)
+    stale = _stale(survivors, reshaped) | _drop_lost_captures(graph, survivors)
+    for node in graph.nodes:
+        if node.HasField("constant"):  # the loader takes its value from the main graph
+            node.constant.operation = survivors.keep(node.constant.operation)
     paths = _paths(graph)
     spared = {
         child.node_id for node in graph.nodes for child in node.children if child.local_name in _RESOURCE_FUNCTIONS
@@ -46,8 +51,7 @@ def update(meta: Any, survivors: Survivors, inferred: Shapes) -> Iterator[str]:
                 node.function.concrete_functions[:] = left
             else:
                 emptied.add(index)
-                node.Clear()  # others are known by their place in the list, so it stays as an object with nothing in it
-                node.user_object.identifier = "_generic_user_object"
+                _empty(node)
     for node in graph.nodes:
         is_map = node.user_object.identifier == "signature_map"
         for edges in (node.children, node.dependencies):
@@ -56,6 +60,28 @@ def update(meta: Any, survivors: Survivors, inferred: Shapes) -> Iterator[str]:
                     del edges[place]
     if hit:
         yield f"left out {listing(hit, most=4)}, which would not behave as the patched signatures do"
+
+
+def _empty(node: Any) -> None:
+    """Objects are known by their place in the list, so one cannot be taken out."""
+    node.Clear()
+    node.user_object.identifier = "_generic_user_object"
+
+
+def _drop_lost_captures(graph: Any, survivors: Survivors) -> set[str]:
+    """A custom gradient names tensors inside a function. Gives those whose tensor is gone, and cannot be loaded."""
+
+    def is_lost(capture: Any) -> bool:
+        function, model = capture.concrete_function, survivors.patched
+        return function in model.library and split_port(capture.name)[0] not in model.function(function).names
+
+    lost = {index for index, node in enumerate(graph.nodes) if is_lost(node.captured_tensor)}
+    for index in lost:
+        _empty(graph.nodes[index])
+    broken = {name for name, function in graph.concrete_functions.items() if not lost.isdisjoint(function.bound_inputs)}
+    for name in broken:
+        del graph.concrete_functions[name]
+    return broken
 
 
 def _drop_objects(meta: Any) -> None:

@@ -12,7 +12,7 @@ from ..formats import checkpoint, saved_model
 from ..formats.binary import BinaryGraph
 from ..formats.bundle import TRAIN_SIGNATURE, Bundle
 from ..formats.files import encode_binary
-from ..graph import attrs, ops
+from ..graph import ops
 from ..graph.model import state_key
 from ..graph.schema import copied
 from ..graph.snapshot import Snapshot
@@ -79,7 +79,8 @@ def _refuse_new_state(survivors: Survivors, bundle: Bundle) -> None:
     known = {state_key(node): node for graph in survivors.whole.graphs() for node in graph.with_op(ops.STATE)}
     for node in survivors.patched.main.with_op(ops.STATE):
         old = known.get(state_key(node))
-        if not old or not attrs.same_settings(old, node):
+        settings = survivors.patched.attr_specs(node.op).keys() - {"debug_name"}
+        if not old or old.op != node.op or any(old.attr(key) != node.attr(key) for key in settings):
             raise MisfitError(
                 f"the patch {'changes' if old else 'adds'} {node.described}, for which the {bundle.kind} has no value",
                 "use a Const in its place, or freeze the model by writing to a .pb file",

@@ -86,6 +86,6 @@ def _describe(port: Port, tensor: Tensor, inferred: Shapes) -> None:
     is_new = not port.tensor
     setattr(port.holder, port.field, full_name(tensor))
     edited = Tensor(inferred.model.main.names[tensor.node.name], tensor.port)
-    if port.field == "name" and (is_new or inferred.is_unsettled(edited.node)):
+    if port.field == "name" and (is_new or inferred.may_differ(edited.node)):
         port.holder.dtype = tensor.dtype.enum if tensor.dtype else port.holder.dtype
         port.holder.tensor_shape.CopyFrom(shapes.to_proto(inferred.shape(edited)))

@@ -51,8 +51,9 @@ class Survivors:
         if lacking := [self.whole.library[name] for name in wanted if name not in self.patched.library]:
             header = copied(header)
             header.library.function.extend(lacking)
-            gone = [each for each in self.whole.header.library.gradient if each not in header.library.gradient]
-            header.library.gradient.extend(gone if all_functions else [])
+            for field in ("gradient", "registered_gradients") if all_functions else ():
+                have = getattr(header.library, field)
+                have.extend([each for each in getattr(self.whole.header.library, field) if each not in have])
         return Snapshot({index: record._replace(id=index) for index, record in enumerate(merged)}, header)
 
     def _name(self, old: Node) -> str | None:

@@ -49,7 +49,7 @@ def make_constant(editor: Editor, values: Mapping[Node, Array]) -> list[Node]:
         variable.graph.set_attr(variable, "value", proto.attr["value"], weights)
     for tensor, variable in handles.items():
         if tensor.node is not variable:
-            _retype(tensor, attrs.value_of(variable, "dtype"))
+            _retype(tensor, attrs.value_of(variable, "dtype"), values[variable].shape)
     for use, dtype in readers.items():
         if use.reader.live:
             _read_plainly(editor, use, dtype)
@@ -129,7 +129,7 @@ def _become(node: Node, op: str, settings: Mapping[str, AttrValue]) -> None:
         node.graph.set_attr(node, key, attr)
 
 
-def _retype(tensor: Tensor, dtype: DType) -> None:
+def _retype(tensor: Tensor, dtype: DType, shape: shapes.Shape) -> None:
     node, port = tensor
     if isinstance(node.graph, Function) and node.op == ops.ARGUMENT:
         node.graph.retype(node, dtype)
@@ -140,7 +140,7 @@ def _retype(tensor: Tensor, dtype: DType) -> None:
         node.graph.set_attr(node, key, None)
     if port < len(attrs.shape_claims(node, "output_shapes")):
         claims = AttrValue(list=node.proto.attr["output_shapes"].list)
-        claims.list.shape[port].CopyFrom(shapes.to_proto(None))
+        claims.list.shape[port].CopyFrom(shapes.to_proto(shape if node.op in ops.LOOPS else None))
         node.graph.set_attr(node, "output_shapes", claims)
 
 

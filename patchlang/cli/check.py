@@ -30,9 +30,11 @@ def run(arguments: Namespace) -> int:
     from ..freezing import frozen
     from ..runtime.client import TensorFlow
     from ..targets.profile import built_in, load_profile
-    from ..tools.fix import best_patch
+    from ..tools.fix import best_patch, refuse_to_replace
     from ..tools.targeting import Deployment, described
 
+    if arguments.fix:
+        refuse_to_replace(arguments.fix)
     profile = load_profile(arguments.target)
     with (
         terminal.progress() as progress,
@@ -54,7 +56,12 @@ def run(arguments: Namespace) -> int:
         mends, left = dict(reversed(stage.mends)), {obstacle.cause for obstacle in stage.obstacles}
         facts = {
             "model": str(arguments.model),
-            "target": {"name": profile.name, "source": profile.source, "tested": profile.tested},
+            "target": {
+                "name": profile.name,
+                "summary": profile.summary,
+                "source": profile.source,
+                "tested": profile.tested,
+            },
             "found": [
                 described(each, stages[0].job) | {"mended": each.cause not in left, "mend": mends.get(each.cause)}
                 for each in stages[0].obstacles

@@ -76,6 +76,7 @@ def inline(editor: Editor, call: Node, function: Function, arguments: Sequence[T
     for node, copy in copies.items():
         graph.add(copy, graph.fresh_name(f"{call.name}/{node.name}"), call.rank)
         graph.maybe_unread.append(copy)
+        copy.edited = node.edited or node.former_inputs is not None  # else its claims of shapes still hold
     for copy in copies.values():
         tie(copy, site.context)
     results = list(map(mapped, function.outputs))

@@ -104,5 +104,6 @@ class Job:
                 demand()
                 self.editor.settle()
         self.tidy()  # first, since a dead loop may hold a function's last call
-        model.remove_functions(self.called & model.uncalled_functions())
+        if self.called & model.uncalled_functions():
+            model.remove_functions(model.uncalled_functions(spared=set(model.library) - self.called))
         return model.snapshot()

@@ -109,7 +109,10 @@ def tensor_named(text: str, scope: Scope, written: str = "") -> Tensor:
     if not nodes:
         raise MisfitError(f"there is no node {name} in {scope.job.name}", *hints(name, scope, written))
     if len(nodes) > 1:
-        raise MisfitError(f"{name} names {counted(len(nodes), 'node')}, but one is needed here", listing(nodes))
+        # A SavedModel's input is named for its signature and its key, while its functions have the key alone.
+        inputs = [node for node in scope.job.model.main.with_op(ops.INPUTS) if node.name.endswith(f"_{name}")]
+        hint = f"did you mean {listing(inputs, 'or')}?" if inputs else None
+        raise MisfitError(f"{name} names {counted(len(nodes), 'node')}, but one is needed here", listing(nodes), hint)
     return output_of(nodes[0], port) if port else Tensor(nodes[0])
 
 

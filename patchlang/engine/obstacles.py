@@ -53,7 +53,9 @@ def _converted(job: Job, profile: Profile) -> dict[Node, None]:
         return dict.fromkeys(node for graph in model.graphs() for node in graph.nodes())
 
     def is_folded(node: Node) -> bool:
-        return bool(node.uses) and not any(job.values.obstacle(tensor) for tensor in node.outputs if tensor.uses)
+        read = [tensor for tensor in node.outputs if tensor.uses]
+        has_handle = any(tensor.dtype and tensor.dtype.kind == "handle" for tensor in read)  # which no Const can hold
+        return bool(read) and not has_handle and not any(map(job.values.obstacle, read))
 
     def sources(node: Node) -> list[Node]:
         results = [result for function in model.callees(node) for result in function.results]

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 
 from ..diagnostics import CheckError
 from ..wording import counted
-from . import dtypes, ops
+from . import dtypes, ops, walk
+from .frames import Contexts, loops
 from .model import Model
 from .node import Node
 
@@ -21,8 +22,11 @@ def blaming_flaws(model: Callable[[], Model]) -> Iterator[None]:
     try:
         yield
     except (LookupError, AttributeError, TypeError, ValueError, AssertionError):
-        for node in (node for graph in model().graphs() for node in graph.nodes()):
-            if flaw := next(_flaws(node), None):
+        earlier: set[Node] = set()
+        for node in walk.postorder((node for graph in model().graphs() for node in graph.nodes()), walk.earlier):
+            flaw = next(_flaws(node), None) if earlier.issuperset(walk.earlier(node)) else "depends on itself"
+            earlier.add(node)
+            if flaw:
                 raise CheckError(f"{node.described} is malformed: it {flaw}", "a patch can mend it first") from None
         raise
 
@@ -35,6 +39,8 @@ def _flaws(node: Node) -> Iterator[str]:
             yield f"reads {source}:{port}, which does not exist"
         elif source.op in ops.BACK_EDGES and node.op not in ops.MERGES:
             yield f"reads {source.described}, as only a Merge can"
+    if len({tuple(loops(Contexts.on(node.graph.model).at(tensor))) for tensor in node.inputs}) > 1:
+        yield "has inputs from different loops"
     if not (definition := node.definition):
         return
     for spec in definition.attr:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ..diagnostics import InputError, MisfitError
-from . import ops, walk
+from . import dtypes, ops, shapes, walk
 from .node import MAX_PORTS, Node, Tensor, Use
 from .schema import AttrValue, NodeDef, copied
 from .snapshot import Record
@@ -176,6 +176,11 @@ class Graph:
         holds_weights = key == "value" and (node.weights is not None or weights is not None)
         if not holds_weights and node.proto.attr.get(key) == value:
             return
+        if key == "shape" and node.op in ops.PLACEHOLDERS and value is not None:
+            node.narrowed = True
+            node.edited |= not shapes.implies(shapes.from_proto(value.shape), self.model.declared_shape(node))
+        else:
+            node.edited |= _may_reshape(node, key, value)
         attrs = self._own_proto(node).attr
         if value is None:
             del attrs[key]
@@ -185,7 +190,6 @@ class Graph:
             node.weights = weights
         if key == "_class":
             self._index_colocation(node)
-        node.edited |= not key.startswith("_") and key != "output_shapes"
         self.model.note(node)
 
     def set_device(self, node: Node, device: str) -> None:
@@ -312,6 +316,16 @@ class Graph:
 
     def _is_live(self, name: str) -> bool:
         return name in self.names and self.names[name].live
+
+
+def _may_reshape(node: Node, key: str, value: AttrValue | None) -> bool:
+    """Whether setting an attr can change a shape downstream. Other weights of the same shape cannot."""
+    if node.op == "Const" and key == "value" and value is not None and key in node.proto.attr:
+        old, new = node.proto.attr[key].tensor, value.tensor
+        dtype = dtypes.from_enum(new.dtype)
+        is_weights = dtype is not None and dtype.kind == "float" and len(new.tensor_shape.dim) > 0
+        return not (is_weights and old.dtype == new.dtype and old.tensor_shape == new.tensor_shape)
+    return not key.startswith("_") and key != "output_shapes"
 
 
 def split_port(text: str) -> tuple[str, int]:

@@ -122,8 +122,15 @@ class Model:
         """The main graph and every function that it can call."""
         return [self.main, *self.called_by(self.callers(self.main))]
 
-    def uncalled_functions(self) -> set[str]:
-        return set(self.library) - {graph.name for graph in self.graphs()}
+    def uncalled_functions(self, spared: Iterable[str] = ()) -> set[str]:
+        """Those that neither the main graph nor a spared function needs."""
+
+        def callees(name: str) -> list[str]:
+            named = (each for node in self.library[name].node_def for each in (node.op, *function_attrs(node)))
+            return [each for each in named if each in self.library]
+
+        called = {graph.name for graph in self.graphs()[1:]}
+        return set(self.library) - called - set(walk.reach(spared, callees))
 
     @cached_property
     def _loaded(self) -> dict[int, Node]:
@@ -164,6 +171,12 @@ class Model:
         if old != new.ref and new.node.graph is self.main:
             self._moved[old] = new.ref
 
+    def believe_shapes(self) -> None:
+        """Say that the edits so far have left every claim of a shape true."""
+        for node in (node for graph in self.graphs() for node in graph.names.values()):
+            node.edited, node.former_inputs = False, None
+            self.log.append(node)
+
     def declare(self, op: str, outputs: list[tuple[DType | None, Shape]]) -> None:
         """Say what an op that TensorFlow lacks puts out."""
         if self.externs.get(op) != outputs:
@@ -194,9 +207,11 @@ class Model:
             library = self.header.library
             functions = [f for f in library.function if f.signature.name not in names]
             gradients = [g for g in library.gradient if not {g.function_name, g.gradient_func} & names]
-            del library.function[:], library.gradient[:]
+            registered = [g for g in library.registered_gradients if g.gradient_func not in names]
+            del library.function[:], library.gradient[:], library.registered_gradients[:]
             library.function.extend(functions)
             library.gradient.extend(gradients)
+            library.registered_gradients.extend(registered)
             self.library = {name: f for name, f in self.library.items() if name not in names}
 
     def snapshot(self) -> Snapshot:

@@ -77,6 +77,7 @@ class Node:
         "is_new",
         "live",
         "name",
+        "narrowed",
         "op",
         "proto",
         "rank",
@@ -106,6 +107,7 @@ class Node:
         self.live = self.removed = self.is_new = False
         # What decides whether its shape annotations still hold: see runtime/shapes.py.
         self.edited = False
+        self.narrowed = False  # an input whose shape now says more, which leaves them true
         self.former_inputs: dict[int, Tensor] | None = None
 
     def __str__(self) -> str:

@@ -1,1 +1,1 @@
-"""Whole-graph passes, one to a file."""
+"""Whole-graph passes, one to a file. `loops` and `tensor_lists` serve `unroll_loops`."""

@@ -56,6 +56,7 @@ class Session:
         roots = [tensor.node for tensor in tensors if tensor not in self._cuts]
         self.nodes = dict.fromkeys(in_order(liveness.with_initializers(roots, self.producers)))
         self.copy = Copy(model, tf, list(self.nodes), self._cuts, to_run=True)
+        self.defaults = [Tensor(node) for node in self.nodes if node.op == "PlaceholderWithDefault"]  # may be fed too
         self._key: int | None = None
         self._is_spent = self._has_run = False
         self._initializers = [writers[0] for node in self._state() if (writers := liveness.initializers(node))]
@@ -82,6 +83,7 @@ class Session:
     def prepared(self, feeds: Mapping[Tensor, Array], fetches: Sequence[Tensor], *, afresh: bool = True) -> Run:
         self.open()
         fed: list[object] = [[name, pack(feeds[t], t.dtype)] for t, name in self.copy.feeds.items() if t in feeds]
+        fed += [[t.node.name, pack(feeds[t], t.dtype)] for t in self.defaults if t in feeds]
         fed += [[self.copy.name(n), self._stored(n)] for n in self.copy.weights]
         if self._is_spent and (afresh or not self._has_run):
             self._tf.call("start", self._key, CONFIG)

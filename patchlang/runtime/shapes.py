@@ -37,6 +37,7 @@ class _Mirrored:
     sources: list[_Mirrored]
     key: int = field(default_factory=lambda: next(_keys))
     shapes: list[Shape] | None = None  # until the worker has answered
+    narrowed: bool = False  # by an input upstream: the claims hold, but the shapes may no longer fit
     fault: tuple[Node, str] | None = None  # a node, here or upstream, whose inputs do not fit it
 
 
@@ -74,6 +75,11 @@ class Shapes(Analysis[_Mirrored]):
     def is_unsettled(self, node: Node) -> bool:
         return self._mirror([node])[0].unsettled
 
+    def may_differ(self, node: Node) -> bool:
+        """Whether edits may have changed what is known of its shapes."""
+        fact = self._mirror([node])[0]
+        return fact.unsettled or fact.narrowed
+
     def close(self) -> None:
         self.tf.close(self._key)
 
@@ -97,6 +103,7 @@ class Shapes(Analysis[_Mirrored]):
         unsettled = unsettled or any(self.facts[t.node].unsettled for t in linked if t.node in self.facts)
         outputs = node.outputs
         fact = _Mirrored(node, len(outputs), unsettled, sources)
+        fact.narrowed = node.narrowed or any(source.narrowed for source in sources)
         claims = [] if unsettled else claimed(node)
         op, settings, inputs, known = self._recipe(node)
         known = [shapes.merged(*pair) for pair in zip_longest(known, claims)]
@@ -176,7 +183,7 @@ class Shapes(Analysis[_Mirrored]):
         for (fact, _), (found, error) in zip(queue, answers, strict=True):
             fact.shapes = [None if shape is None else tuple(shape) for shape in found]
             fact.fault = next((source.fault for source in fact.sources if source.fault), None)
-            if error and fact.unsettled and not fact.fault:
+            if error and (fact.unsettled or fact.narrowed) and not fact.fault:
                 fact.fault = fact.node, RunError(error).message
             fact.sources = []
 

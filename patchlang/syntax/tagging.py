@@ -1,7 +1,7 @@
 """Decides what each token is, where the lexer cannot: `input` may be a keyword or a node's name.
 
 Every reading that the grammar allows is followed through the parse table, until later tokens leave
-one. So no word needs to be reserved, and the grammar stays LALR(1).
+one. So almost any keyword can be a name, and the grammar stays LALR(1).
 """
 
 from __future__ import annotations

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..diagnostics import PatchlangError, Source
+from ..access import accessing
+from ..diagnostics import InputError, PatchlangError, Source
 from ..syntax.parser import parse_patch
 from ..task import Task
 from ..wording import listing
 from .spelling import comment, quoted
 from .targeting import Deployment, Stage, cut_for
 
+_OPENING = "Makes the model fit"
 _EXPECTATIONS = ("expect unchanged", "expect unchanged within 2e-3", "expect unchanged if comparable")
 
 
@@ -39,6 +41,14 @@ def best_patch(
                 stages = stages[:-1]
 
 
+def refuse_to_replace(path: Path) -> None:
+    """`--fix FILE` could be taken to mean a patch to apply, so one that a person wrote is not written over."""
+    with accessing(path, "write"):
+        text = path.read_bytes() if path.is_file() else b""
+    if text.strip() and _OPENING.encode() not in text:
+        raise InputError(f"{path} was not written by `check`, and would be lost", "--fix names a new patch to write")
+
+
 def _strictest(deployment: Deployment, stage: Stage, target: str, folder: Path, progress: Callable[[str], None]) -> str:
     """A mend may be meant to change the outputs, as that of a dropout with a fixed seed is."""
 
@@ -60,7 +70,7 @@ def _strictest(deployment: Deployment, stage: Stage, target: str, folder: Path, 
 
 
 def _lines(deployment: Deployment, stage: Stage, target: str, expectation: str | None) -> Iterator[str]:
-    yield from comment(f"Makes the model fit {target}. Written by `patchlang check`.")
+    yield from comment(f"{_OPENING} {target}. Written by `patchlang check`.")
     outputs = deployment.outputs or [quoted(tensor.name) for tensor in deployment.start.job.model.main.outputs]
     yield f"\noutputs {', '.join(outputs)}"
     if deployment.inputs:

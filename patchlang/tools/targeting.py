@@ -18,6 +18,7 @@ from ..runtime.client import TensorFlow
 from ..syntax import tree
 from ..syntax.parser import parse_patch
 from ..targets.profile import Profile
+from ..verify.trial import is_fetchable
 from ..wording import listing
 from .spelling import quoted
 
@@ -131,7 +132,7 @@ def cut_for(obstacle: Obstacle, job: Job) -> str | None:
     )
     names = [quoted(tensor.name) for tensor in dict.fromkeys(tensors)]
     is_useful = 0 < len(names) <= 12 and 2 * len(computing & part.keys()) < len(computing)
-    return f"{keyword} {', '.join(names)}" if is_useful else None
+    return f"{keyword} {', '.join(names)}" if is_useful and all(map(is_fetchable, tensors)) else None
 
 
 def described(obstacle: Obstacle, job: Job) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from ..diagnostics import CheckError
+from ..edit.literals import show
 from ..graph import arrays, liveness, ops, shapes
 from ..graph.node import Tensor
 from ..graph.snapshot import Ref, Snapshot
@@ -18,6 +19,7 @@ from .bench import Bench
 from .blame import nearest_origin, node_named
 from .claims import Feed
 from .comparison import Comparison, Status
+from .feeds import Scale
 from .freed import try_freed_dimensions
 from .lineage import Pair
 from .trial import Trial
@@ -136,6 +138,9 @@ class Check:
         ran = f"ran {counted(len(trial.samples), kind)} of {listing(fed)}" if fed else "ran once: there are no inputs"
         notes = [ran] if again or not self.notes else []
         notes += trial.inputs.given.values()
+        if any(sample.scale is Scale.SWITCHED for sample in trial.samples):
+            settings = [f"{tensor} = {show(trial.inputs.switches[tensor.ref])}" for tensor in trial.switches()]
+            notes.append(f"one sample has {listing(settings)}")
         if any(node.op in ops.VARIABLES and liveness.is_unfilled(node) for node in trial.new.session.nodes):
             notes.append("the variables hold their initial values, and zeros among them can hide a change")
         for key, wording in _DEPARTURES.items():

@@ -60,7 +60,7 @@ class Comparison:
             for old, new in self._witnesses.likely(olds):
                 trial.old.watch(old)
                 trial.new.watch(new)
-        trial.start([Scale.UNIT, Scale.WIDE] if trial.old else [])
+        trial.start([Scale.UNIT, Scale.WIDE, Scale.SWITCHED] if trial.old else [])
         if trial.old and any(measures.is_overdriven(trial.old[old]) for old in olds):
             trial.add(Scale.FINE)
 
@@ -72,6 +72,8 @@ class Comparison:
         finding = self._by_values(old, pair, tolerance)
         if finding.status != "changed":
             finding = self._by_stubs(old, pair, tolerance) or finding
+        if finding.status != "changed" and (refusal := self.trial.refusal):
+            return Finding("changed", detail=f"it takes fewer indices than it did ({refusal.message})")
         # A small mask is often drawn twice in a row, so it takes more runs to be sure that a change is one.
         old_op = randomness.unsteady_op(old, pair.old, runs=12 if finding.status == "changed" else 1)
         new_op = randomness.unsteady_op(new, pair.new, runs=12 if old_op else 1)

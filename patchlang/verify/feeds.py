@@ -30,6 +30,7 @@ class Scale(Enum):
     UNIT = 1
     WIDE = 2
     FINE = 3
+    SWITCHED = 4  # as UNIT, with flags and defaults at a second value
 
 
 class InputMaker:
@@ -54,7 +55,9 @@ class InputMaker:
         if self.dtype is dtypes.STRING:
             return encoded(self.hint.decoder, shape, rng, self.tf)
         element = arrays.numpy_type(self.dtype)
-        values = _numbers(self.hint, self.dtype, shape, scale, rng)
+        values = np.asarray(_numbers(self.hint, self.dtype, shape, scale, rng))
+        if self.hint.padding is not None and scale is Scale.UNIT:
+            _pad(values, self.hint.padding)
         if self.dtype.kind == "complex":
             values = values + 1j * _numbers(self.hint, self.dtype, shape, scale, rng)
         return np.asarray(values).astype(element, copy=False)
@@ -71,13 +74,20 @@ class InputMaker:
         return f"feed {self.tensor} = {value}"
 
 
+def _pad(values: Array, padding: float) -> None:
+    """The last third of each sequence, or all of a single value."""
+    steps = values.swapaxes(0, 1) if values.ndim > 1 else values.reshape(-1)
+    if len(steps) > 1 or values.size == 1:
+        steps[-max(1, len(steps) // 3) :] = padding
+
+
 def _numbers(hint: Hint, dtype: dtypes.DType, shape: tuple[int, ...], scale: Scale, rng: np.random.Generator) -> Array:
     if hint.fixed is not None:
         return np.full(shape, hint.fixed)
     if hint.bounds:
         values = rng.uniform(*hint.bounds, shape)
-        if hint.bounds[0] == 0 and scale is Scale.UNIT and shape:  # as a padded sequence ends
-            values[..., shape[-1] - shape[-1] // 3 :] = 0
+        if hint.is_whole and scale is Scale.WIDE:
+            values.flat[:1] = hint.bounds[1] - 1
         return np.floor(values) if hint.is_whole else values
     if dtype.kind == "bool":
         return rng.random(shape) < 0.7
@@ -88,7 +98,7 @@ def _numbers(hint: Hint, dtype: dtypes.DType, shape: tuple[int, ...], scale: Sca
     if dtype.storage in ("uint8", "int8"):  # pixels, or quantised values
         limits = np.iinfo(dtype.storage)
         return rng.integers(limits.min, limits.max // (8 if scale is Scale.UNIT else 1) + 1, shape)
-    low, high = {Scale.POSITIVE: (1, 3), Scale.UNIT: (0, 8), Scale.WIDE: (-100, 100), Scale.FINE: (0, 2)}[scale]
+    low, high = {Scale.POSITIVE: (1, 3), Scale.WIDE: (-100, 100), Scale.FINE: (0, 2)}.get(scale, (0, 8))
     return rng.integers(max(low, 0) if dtype.storage.startswith("u") else low, high, shape)
 
 

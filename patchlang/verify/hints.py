@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..graph import attrs, calls, dropout, dtypes, liveness, ops, shapes, walk
 from ..graph.arrays import Array
+from ..graph.model import Model
 from ..graph.node import Node, Tensor, Use
 from ..graph.shapes import Shape
 from ..runtime.shapes import Shapes
@@ -19,6 +20,7 @@ _CARRIERS = ops.IDENTITIES | ops.ENTERS | ops.SWITCHES | ops.MERGES
 _CARRIERS |= {"Cast", "Reshape", "Squeeze", "ExpandDims", "StridedSlice", "Slice", "Transpose", "Unpack", "Pack"}
 _CARRIERS |= {"ConcatV2", "Split", "SplitV", "Tile", "StopGradient", "IdentityN", "Unique", "Pad", "ReverseV2"}
 _CARRIERS |= {"TensorArrayScatterV3", "TensorArrayReadV3", "TensorListFromTensor", "TensorListGetItem"}
+_SELECTS = frozenset({"Select", "SelectV2"})  # with which Keras wraps a negative index round
 _GATHERS = frozenset({"Gather", "GatherV2", "ResourceGather"})
 _DECODERS = re.compile("Decode|Parse|StringToNumber|LookupTable")
 _STEPS = re.compile(
@@ -27,7 +29,8 @@ _STEPS = re.compile(
 _MOST_READERS = 500
 
 _KEEP = re.compile(r"keep", re.IGNORECASE)
-_RATE = re.compile(r"drop|learning_phase|training|is_train", re.IGNORECASE)
+_RATE = re.compile(r"drop|learning_phase|(?<!cons)training|is_train", re.IGNORECASE)
+_MODE = re.compile(f"{_KEEP.pattern}|{_RATE.pattern}|phase", re.IGNORECASE)
 _SIZE = re.compile(r"size|shape|width|height", re.IGNORECASE)
 
 
@@ -40,6 +43,7 @@ class Hint(NamedTuple):
     is_scalar: bool = False  # unless the graph declares otherwise
     decoder: Node | None = None  # the op that parses a string
     keys: Array | None = None  # of the table that it is looked up in
+    padding: float | None = None  # what the end of a short sequence is filled with
     exact: list[Any] | None = None  # for what says where the two values of a sparse or ragged input are
 
 
@@ -56,8 +60,9 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
     # What is broadcast seems to have its reader's shape, so only the declared one can rule out a scalar.
     if _may_be_scalar(template.declared) and (fixed := _for_inference(tensor, name)) is not None:
         return Hint(fixed=fixed, is_scalar=True)
+    padding = next((value for use in uses if (value := _compared_with(use)) is not None), None)
     if limits := [limit for use in uses if (limit := _index_limit(use, inferred))]:
-        return Hint(bounds=(0, min(limits)), is_whole=True)
+        return Hint(bounds=(0, min(limits)), is_whole=True, padding=padding or 0)
     shape = shapes.merged(*template)
     is_short = shape is None or (len(shape) < 2 and -1 not in shape)
     if is_short and _SIZE.search(name.rpartition("/")[2]) and "batch" not in name:
@@ -66,7 +71,39 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
         return Hint(bounds=(0, 1e-6), is_scalar=True)  # so that a detector finds something in noise
     if _may_be_scalar(shape) and dtype.kind == "float" and _steers_a_loop(tensor):
         return Hint(bounds=(0.5, 0.8), is_scalar=True)  # whether it is a step or a factor, the loop then ends
-    return Hint()
+    return Hint(padding=padding)
+
+
+def second_value(tensor: Tensor) -> float | None:
+    """For a flag, or a number with a default, a value besides its usual one. None if that would be for training."""
+    node = tensor.node
+    usual = _scalar(node.inputs[0]) if node.inputs else 0 if tensor.dtype is dtypes.BOOL else None
+    is_for_training = _keep_all(tensor) is not None or _MODE.search(node.name)
+    if usual is None or is_for_training or not _may_be_scalar(node.graph.model.declared_shape(node)):
+        return None
+    if tensor.dtype is dtypes.BOOL:
+        return None if _can_train(node.graph.model) else not usual
+    return (usual * 0.75 or 0.25) if tensor.dtype and tensor.dtype.kind == "float" else None
+
+
+def _can_train(model: Model) -> bool:
+    nodes = (node for graph in model.graphs() for node in graph.names.values())
+    return any(
+        "Random" in node.op or ops.writes_state(node.op) or attrs.value_of(node, "is_training") for node in nodes
+    )
+
+
+def _compared_with(use: Use) -> float | None:
+    """A mask is made by comparing an input with its padding."""
+    node, position = use
+    return _scalar(node.inputs[1 - position]) if node.op in ("Equal", "NotEqual") else None
+
+
+def _scalar(tensor: Tensor) -> float | None:
+    node = tensor.behind_identities().node
+    node = node.inputs[0].node if node.op == "Cast" else node
+    value = attrs.value_of(node, "value") if node.op == "Const" else None
+    return value.item() if value is not None and value.size == 1 and value.dtype.kind in "biuf" else None
 
 
 def _structure(use: Use, template: Template, inferred: Shapes) -> list[Any] | None:
@@ -99,8 +136,10 @@ def readers(tensor: Tensor) -> Iterator[Use]:
 def _carried(tensor: Tensor) -> list[Tensor]:
     carried = []
     for use in tensor.uses:
-        is_predicate = use.reader.op in ops.SWITCHES and use.position == 1
-        carried += use.reader.outputs if use.reader.op in _CARRIERS and not is_predicate else calls.destinations(use)
+        op = use.reader.op
+        is_predicate = op in ops.SWITCHES and use.position == 1
+        is_carried = (op in _CARRIERS and not is_predicate) or (op in _SELECTS and use.position > 0)
+        carried += use.reader.outputs if is_carried else calls.destinations(use)
     return carried
 
 

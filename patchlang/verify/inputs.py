@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,8 @@ from ..runtime.process import RunError
 from ..runtime.session import Session
 from .bench import Bench
 from .claims import Feed
-from .feeds import Scale, fitted
+from .feeds import InputMaker, Scale, fitted
+from .hints import second_value
 from .lineage import Lineage
 from .sizes import Guess, Template, is_modest
 
@@ -43,6 +45,7 @@ class Inputs:
         self._bench, self._lineage, self._feeds = bench, lineage, feeds
         self.given: dict[Tensor, str] = {}  # what the report must say
         self.files: Sequence[Path] = ()  # of the user's samples, once one has been fed
+        self.are_narrowed = False  # whether the patched graph seems to take fewer indices
         self._new: Session | None = None
         self._old_cuts: dict[Tensor, Tensor] = {}  # tensors of the original, with the inputs that replace them
         self._opened: set[Ref] = set()  # inputs with a default that are fed all the same
@@ -74,7 +77,23 @@ class Inputs:
         return self._bench.session(before, tensors, cuts)
 
     def for_session(self, session: Session, sample: Sample) -> dict[Tensor, Array]:
-        return {tensor: self._value(tensor, sample) for tensor in session.inputs()}
+        values = {tensor: self._value(tensor, sample) for tensor in session.inputs()}
+        if sample.scale is Scale.SWITCHED:
+            for tensor in [each for each in (*values, *session.defaults) if each.ref in self.switches]:
+                shape = self._bench.source(tensor).declared or ()
+                values[tensor] = _cast(np.full(shape, self.switches[tensor.ref]), tensor)
+        return values
+
+    @cached_property
+    def switches(self) -> dict[Ref, float]:
+        """A second value for each flag or default that both graphs have, and that the user has not fed."""
+        found = {}
+        for old in map(Tensor, self._lineage.before.main.with_op(ops.INPUTS)):
+            new = self._lineage.after.tensor(old.ref)
+            is_free = new and new.node.op == old.node.op and old.ref not in self._feeds and old.ref not in self._opened
+            if is_free and (value := second_value(old)) is not None:
+                found[old.ref] = value
+        return found
 
     def _value(self, tensor: Tensor, sample: Sample) -> Array:
         if tensor not in sample.values:
@@ -154,10 +173,20 @@ class Inputs:
         sample.drawn[tensor] = template
         if not is_modest(template, shape, source.dtype is dtypes.STRING):
             raise RunError(f"{tensor} would be too large at {list(shape)}")
-        if old and self._is_input(old) and old.dtype is not tensor.dtype:  # values that both types can hold
-            narrow = self._bench.source(old) if source.dtype.kind == "float" else source
-            return _cast(_cast(_cast(narrow.draw(shape, sample.scale), tensor), old), tensor)
-        return source.draw(shape, sample.scale)
+        if old is None or not self._is_input(old):
+            return source.draw(shape, sample.scale)
+        return self._for_both(self._bench.source(old), source, shape, sample.scale)
+
+    def _for_both(self, old: InputMaker, new: InputMaker, shape: tuple[int, ...], scale: Scale) -> Array:
+        """The original knows best what an input means, since the patch may have removed the ops that show it."""
+        if old.dtype is not new.dtype:  # values that both types can hold
+            drawn = (old if new.dtype.kind == "float" else new).draw(shape, scale)
+            return _cast(_cast(_cast(drawn, new.tensor), old.tensor), new.tensor)
+        if old.hint.bounds and new.hint.bounds and new.hint.bounds[1] < old.hint.bounds[1]:
+            self.are_narrowed = True
+            return (old if scale is Scale.WIDE else new).draw(shape, scale)
+        is_telling = old.hint.bounds or (old.hint.padding is not None and not new.hint.bounds)
+        return (old if is_telling else new).draw(shape, scale)
 
     def _count(self, tensor: Tensor, feed: Feed) -> None:
         self.files = self.files or feed.value.files

@@ -72,8 +72,8 @@ class Guesses:
         return [other for other in others if shapes.implies(other, template.declared)]
 
     def learn(self, failed: Guess, complaint: str) -> None:
-        listed = re.findall(r"\[(\d+(?:,\d+)*)\]", complaint)
-        self._clashing = self._clashing or [tuple(map(int, text.split(","))) for text in listed]
+        listed = re.findall(r"\[(\d+(?:[, ]\d+)*)\]", complaint)  # an Assert prints them with spaces
+        self._clashing = self._clashing or [tuple(map(int, re.split("[, ]", text))) for text in listed]
         if failed.size or failed.last:
             return
         for number in map(int, re.findall(r"(?<![\w/.])\d{1,6}(?![\w/])", complaint)):

@@ -86,6 +86,7 @@ class Trial:
         self.inputs = Inputs(bench, lineage, feeds)
         self.samples: list[Sample] = []
         self.fault: RunError | None = None
+        self.refusal: RunError | None = None  # by the patched graph, of indices that the original takes
         news = self._with_stub_inputs(news)
         self.new = Side(self.inputs.new_session(news), self.inputs, self.samples, news)
         self.new.session.open()
@@ -120,7 +121,8 @@ class Trial:
 
     def add(self, scale: Scale) -> None:
         """Run one more sample, unless it would be no different or is outside what the original can take."""
-        if not self.varying(self.samples[0].drawn) or any(sample.scale is scale for sample in self.samples):
+        differs = self.switches() if scale is Scale.SWITCHED else self.varying(self.samples[0].drawn)
+        if not differs or any(sample.scale is scale for sample in self.samples):
             return
         self.bench.progress(f"running sample {len(self.samples) + 1}")
         sample = Sample(self.samples[0].guess, scale, self.samples[0].shapes)
@@ -129,7 +131,18 @@ class Trial:
                 values = (self.old or self.new).run(sample)
         except (RunError, TimedOutError):
             return
-        self._keep(sample, *((values, self.new.run(sample)) if self.old else ([], values)))
+        if not self.old:
+            self._keep(sample, [], values)
+        elif not isinstance(new_values := _attempt(self.new, sample), RunError):
+            self._keep(sample, values, new_values)
+        elif scale is Scale.WIDE and self.inputs.are_narrowed:
+            self.refusal = new_values
+        else:
+            raise new_values
+
+    def switches(self) -> list[Tensor]:
+        session = (self.old or self.new).session
+        return [tensor for tensor in (*session.inputs(), *session.defaults) if tensor.ref in self.inputs.switches]
 
     def varying(self, inputs: Iterable[Tensor]) -> list[Tensor]:
         """The inputs that inference does not hold at one value."""
