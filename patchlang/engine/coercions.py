@@ -70,6 +70,8 @@ def truth(value: Any) -> bool:
 
 def bounded(value: Any) -> Any:
     """Refuse a list or string that is too large. Lists may share parts, so each use of a part counts."""
+    if isinstance(value, int | float):
+        return value
     room, waiting = MAX_ITEMS, [value]
     while waiting:
         item = waiting.pop()

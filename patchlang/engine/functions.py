@@ -9,6 +9,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,6 @@ from ..graph.schema import AttrValue
 from ..graph.shapes import Shape
 from ..graph.snapshot import MAX_GRAPH_BYTES
 from ..runtime import data
-from ..wording import counted
 from . import names, operators
 from .coercions import MAX_ITEMS, file_name, items, number, plain, text, too_large, whole
 from .scope import Scope
@@ -218,19 +218,24 @@ class Functions:
 
 
 NAMES = frozenset(name for name in vars(Functions) if not name.startswith("_"))
-_SIGNATURES = {name: inspect.signature(getattr(Functions, name)) for name in NAMES}
 
 
 def call(name: str, scope: Scope, span: Span, positional: list[Any], keywords: dict[str, Any]) -> Any:
-    functions = Functions(scope, span)
+    function: Callable[..., Any] = _fitting(name, len(positional), tuple(keywords))
+    return function(Functions(scope, span), *positional, **keywords)
+
+
+@lru_cache(maxsize=1024)
+def _fitting(name: str, positional: int, keywords: tuple[str, ...]) -> Any:
+    """The function, if it can take such arguments."""
+    signature = inspect.signature(function := getattr(Functions, name))
     try:
-        _SIGNATURES[name].bind(functions, *positional, **keywords)
+        signature.bind(None, *range(positional), **dict.fromkeys(keywords))
     except TypeError:
-        parameters = ", ".join(list(_SIGNATURES[name].parameters)[1:])
-        given = counted(len(positional) + len(keywords), "argument")
-        raise InputError(f"{name}({parameters}) cannot take these {given}".replace("these 1", "this")) from None
-    function: Callable[..., Any] = getattr(functions, name)
-    return function(*positional, **keywords)
+        parameters = ", ".join(list(signature.parameters)[1:])
+        given = "this argument" if positional + len(keywords) == 1 else f"these {positional + len(keywords)} arguments"
+        raise InputError(f"{name}({parameters}) cannot take {given}") from None
+    return function
 
 
 def _reduced(symbol: str, result: Any, values: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -52,6 +52,7 @@ class Matcher:
         self._pattern, self._scope = pattern, scope
         self.op_sets = {p: patterns.ops_of(p, scope) for p in patterns.parts(pattern) if isinstance(p, tree.OpPattern)}
         self.misses: list[Miss] | None = None  # a list, while they are wanted
+        self._layouts: dict[Hashable, tuple[list[Any], list[Any]]] = {}  # `_arguments`, where the op decides them
 
     def readings(self, node: Node) -> Iterator[Reading]:
         return self._exactly(self._pattern, Tensor(node), None, Reading({}))
@@ -154,17 +155,21 @@ class Matcher:
                 self._miss(so_far._replace(score=so_far.score + kin), pattern, slot, complaint)
             return
         so_far = so_far._replace(parts=(*so_far.parts, (node, pattern)), score=so_far.score + 1)
-        inputs, settings = self._arguments(pattern, node)
+        if not pattern.positional and not pattern.keywords:
+            yield so_far
+            return
+        key = pattern, node.op, len(node.inputs)
+        inputs, settings = self._layouts.get(key) or self._arguments(pattern, node)
+        if key not in self._layouts and not any(is_list(arg) for arg, _ in node.input_groups()):
+            self._layouts[key] = inputs, settings
         yield from self._all(node, [*inputs, *settings], so_far)
         if node.is_commutative and len(node.inputs) == 2 and node.inputs[0] != node.inputs[1] and inputs:
-            swapped = [(part, 1 - key if isinstance(key, int) else key) for part, key in inputs]
+            swapped = [(part, 1 - at if isinstance(at, int) else at) for part, at in inputs]
             yield from self._all(node, [*swapped, *settings], so_far)
 
     @staticmethod
     def _arguments(pattern: tree.OpPattern, node: Node) -> tuple[list[Any], list[Any]]:
         """The parts for inputs, each with its position or range, and those for attrs, each with its key."""
-        if not pattern.positional and not pattern.keywords:
-            return [], []
         groups = {arg.name: group if is_list(arg) else group.start for arg, group in node.input_groups()}
         places = [
             *groups.values(),

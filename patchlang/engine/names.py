@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -69,6 +69,11 @@ def _glob(text: str) -> Callable[[str], tuple[str, ...] | None]:
 
 def fits(text: str, name: str) -> bool:
     return _glob(text)(name) is not None
+
+
+def fitting(text: str, names: Iterable[str]) -> list[str]:
+    stars = _glob(text)
+    return [name for name in names if stars(name) is not None]
 
 
 def stars_of(text: str, node: Node) -> tuple[str, ...] | None:

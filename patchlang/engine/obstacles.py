@@ -25,6 +25,7 @@ class Obstacle:
 def obstacles(job: Job, profile: Profile) -> list[Obstacle]:
     """The profile's rules in their order, then the ops that the target lacks. A node has only its first cause."""
     scope = new_scope(job)
+    job.shapes.prefetch([node for graph in job.model.graphs() for node in graph.nodes()])
     for definition in profile.defines:
         define(definition, scope)
     suspects = _converted(job, profile)

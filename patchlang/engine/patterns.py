@@ -73,7 +73,7 @@ def ops_of(pattern: tree.OpPattern, scope: Scope) -> frozenset[str]:
     found: set[str] = set()
     for word, name in zip(words, pattern.ops, strict=True):
         if "*" in word:
-            found.update(op for op in (*model.registered, *present) if names.fits(word, op))
+            found.update(names.fitting(word, [*model.registered, *present]))
             continue
         # An op that only other graphs have is no mistake, but a misspelt one would make `expect no` pass.
         if word not in model.registered and word not in present and word not in model.externs:
@@ -84,7 +84,8 @@ def ops_of(pattern: tree.OpPattern, scope: Scope) -> frozenset[str]:
                 )
         found.add(word)
     found -= {ops.ARGUMENT, ops.RESULT}
-    _check_arguments(pattern, sorted(found), scope)
+    if pattern.positional or pattern.keywords:
+        _check_arguments(pattern, sorted(found), scope)
     return frozenset(found)
 
 
@@ -103,6 +104,8 @@ def _check_arguments(pattern: tree.OpPattern, found: list[str], scope: Scope) ->
     for arg, part in zip(widest.input_arg, pattern.positional, strict=False):
         if len(definitions) == 1 and is_list(arg) and isinstance(part, tree.OpPattern | tree.NamePattern):
             raise MisfitError(f"{arg.name} of {widest.name} is a list", note, span=part.span)
+    if not pattern.keywords:
+        return
     known = {"device"} | {item.name for d in definitions for items in (d.attr, d.input_arg) for item in items}
     for key, part in pattern.keywords.items():
         if key in known or key.startswith("_"):

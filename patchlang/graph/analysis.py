@@ -51,8 +51,9 @@ class Analysis(ABC, Generic[_Fact]):
 
     def prepare(self, nodes: Sequence[Node]) -> None:
         self._catch_up()
-        for node in walk.postorder((node for node in nodes if node not in self.facts), self._unknown_needs):
-            self.facts[node] = self.compute(node)
+        if unknown := [node for node in nodes if node not in self.facts]:
+            for node in walk.postorder(unknown, self._unknown_needs):
+                self.facts[node] = self.compute(node)
 
     def _unknown_needs(self, node: Node) -> list[Node]:
         needs = self.needs(node)

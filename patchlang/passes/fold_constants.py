@@ -42,6 +42,7 @@ class _Folding:
         self._values = values
         self._constants: dict[Tensor, _Constant] = {}
         nodes = [node for node in walk.postorder(graph.nodes(), walk.earlier) if node.live]
+        values.shapes.prefetch(graph.with_op(ops.SHAPE_READERS))
         values.prepare(nodes)
         tensors = [t for node in nodes for t in node.outputs if not values.obstacle(t) and t.dtype and t.uses]
         values.shapes.prefetch([t.node for t in tensors if t.node.op != "Const" and not t.node.is_plain_identity])

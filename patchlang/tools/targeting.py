@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 from ..diagnostics import InputError, PatchlangError, Source
@@ -63,19 +64,9 @@ class Deployment:
         self, progress: Callable[[str], None], done: Sequence[Stage] = (), banned: Container[str] = ()
     ) -> list[Stage]:
         """Take the first obstacle that has a mend which helps, until there is none. Gives every stage."""
-        stages, tried = list(done) or [self.start], set[tuple[int, str, str]]()
-        while len(stages) <= _MOST_MENDS:
-            stage = stages[-1]
-            options = [(each, mend) for each in stage.obstacles for mend in each.mends if mend not in banned]
-            for obstacle, mend in options:
-                if (key := (len(stages), obstacle.cause, mend)) not in tried:
-                    tried.add(key)
-                    progress(f"trying {mend}")
-                    if (after := self._after(stage, obstacle, mend)) and after.mends[-3:-2] != after.mends[-1:]:
-                        stages.append(after)
-                        break
-            else:
-                break
+        stages = list(done) or [self.start]
+        while len(stages) <= _MOST_MENDS and (stage := self._next(stages[-1], banned, progress)):
+            stages.append(stage)
         return stages
 
     def extra_inputs(self, job: Job) -> list[Node]:
@@ -84,18 +75,28 @@ class Deployment:
         needed = liveness.needed(job.model.main.results) if unlisted else {}
         return [node for node in unlisted if node in needed]
 
-    def _after(self, stage: Stage, obstacle: Obstacle, mend: str) -> Stage | None:
-        """None if the mend does not fit this model, or does nothing for the obstacle."""
+    def _next(self, stage: Stage, banned: Container[str], progress: Callable[[str], None]) -> Stage | None:
+        after = cache(partial(self._after, stage))  # one mend may be offered for several obstacles
+        for obstacle in stage.obstacles:
+            for mend in obstacle.mends:
+                step = obstacle.cause, mend
+                is_circling = stage.mends[-2:-1] == [step]  # two mends undo each other
+                if mend not in banned and not is_circling:
+                    progress(f"trying {mend}")
+                    if (result := after(mend)) and _is_lessened(obstacle, result):
+                        return replace(result, mends=[*stage.mends, step])
+        return None
+
+    def _after(self, stage: Stage, mend: str) -> Stage | None:
+        """None if the mend does not fit this model, or changes nothing."""
         job = Job(self.file.name, stage.snapshot, self.tf)
         try:
             _run(job, parse_patch(Source("mend", mend)))
-            after = self._stage(job) if job.model.log else None
+            return self._stage(job) if job.model.log else None
         except PatchlangError:
             return None
-        if after is None or any(o.cause == obstacle.cause and _ids(o) >= _ids(obstacle) for o in after.obstacles):
-            return None
-        after.mends = [*stage.mends, (obstacle.cause, mend)]
-        return after
+        finally:
+            job.shapes.close()
 
     def _stage(self, job: Job) -> Stage:
         snapshot = job.tidy()
@@ -107,6 +108,10 @@ class Deployment:
 
 def _run(job: Job, statements: list[tree.Statement]) -> None:
     run_patch(job, statements, {}, lambda _: None)
+
+
+def _is_lessened(obstacle: Obstacle, after: Stage) -> bool:
+    return not any(left.cause == obstacle.cause and _ids(left) >= _ids(obstacle) for left in after.obstacles)
 
 
 def _ids(obstacle: Obstacle) -> set[tuple[str, str]]:
