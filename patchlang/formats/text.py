@@ -21,6 +21,7 @@ from ..diagnostics import InputError, Source, Span
 from ..graph.schema import GraphDef, NodeDef, TensorProto, copied
 from ..graph.snapshot import WEIGHTS_BYTES, Record, Snapshot
 from .splice import splice
+from .text_nodes import parse_leading_nodes
 from .wire import Chunk
 
 _MARK = uuid.uuid4().hex
@@ -108,7 +109,9 @@ class TextGraph:
 
     def _parse(self) -> GraphDef:
         if self._parsed is None:
-            self._parsed = parse_text(Source(self.name, self.skeleton), GraphDef())
+            graph = GraphDef()
+            done = parse_leading_nodes(self.skeleton, graph)
+            self._parsed = parse_text(Source(self.name, self.skeleton), graph, done)
         return self._parsed
 
     def _record(self, identity: int, node: NodeDef) -> Record:
@@ -121,18 +124,19 @@ class TextGraph:
         return self.blobs.get(tensor.tensor_content[:64].decode("latin-1"))
 
 
-def parse_text(source: Source, message: Any) -> Any:
+def parse_text(source: Source, message: Any, start: int = 0) -> Any:
+    """`start` is that of a line."""
     try:
-        return text_format.Parse(source.text, message)
+        return text_format.Parse(source.text[start:], message)
     except RecursionError:
         raise InputError(f"{source.name} is nested too deeply") from None
     except (text_format.ParseError, ValueError) as error:
         place = re.match(r"(\d+)(?::(\d+))? : (?:'.*': )?", str(error), re.DOTALL)
         if not place:
             raise InputError(f"cannot read {source.name}: {error}") from None
-        line = min(int(place[1]), len(source.line_starts))
-        start = min(source.line_starts[line - 1] + int(place[2] or 1) - 1, len(source.text))
-        raise InputError(str(error)[place.end() :][:200], span=Span(source, start, start + 1)) from None
+        line = min(int(place[1]) + source.text.count("\n", 0, start), len(source.line_starts))
+        at = min(source.line_starts[line - 1] + int(place[2] or 1) - 1, len(source.text))
+        raise InputError(str(error)[place.end() :][:200], span=Span(source, at, at + 1)) from None
 
 
 def _tensors(graph: GraphDef, more: Sequence[NodeDef] = ()) -> Iterator[TensorProto]:
