@@ -1,6 +1,6 @@
 """Times every command, pass and library patch on small and large models, to show how the cost grows.
 
-python benchmarks/growth.py [tiny|transformer|nodes|megabytes ...] [WORD ...]
+python benchmarks/growth.py [tiny|transformer|nodes|flows|megabytes ...] [WORD ...]
 
 A WORD keeps only the jobs that have it in their name.
 """
@@ -15,11 +15,14 @@ from patchlang.syntax.library import library
 
 SIZES = {"tiny": ["nodes-26"], "transformer": ["transformer-12"]}
 SIZES |= {"nodes": ["nodes-10000", "nodes-100000"], "megabytes": ["megabytes-190", "megabytes-1900"]}
+SIZES |= {"flows": ["flows-10000", "flows-100000"]}
 PASSES = ["fold constants", "fold branches", "inline functions", "unroll loops", "merge duplicates", "prune"]
 API = "import sys, patchlang; patchlang.apply(sys.argv[1], text=sys.argv[2]).graph"
 
 
-def jobs(path):
+def jobs(name):
+    path, config = model(name), BUILD / f"{name}.yaml"
+    config.write_text(f"models: {{model: {path.name}, patches: std/strip-debug, output: {OUT.name}}}")
     commands = {
         "--help": ["--help"],
         "apply": ["apply", path, "-e", RELUS, "-o", OUT],
@@ -30,7 +33,9 @@ def jobs(path):
         "run": ["run", path],
         "convert": ["convert", path, BUILD / "out.pbtxt"],
         "convert back": ["convert", BUILD / "out.pbtxt", OUT],
-        "check": ["check", path, "--target", "opencv", "--fix", BUILD / "out.gpatch"],
+        "check": ["check", path, "--target", "opencv", "--fix", BUILD / "fix.gpatch"],
+        "freeze": ["freeze", model(f"saved-{name}"), "-o", OUT],
+        "build": ["build", config, "--force"],
         "view": ["view", path, "-o", BUILD / "out.html"],
         "view a patch": ["view", path, "-e", RELUS, "-o", BUILD / "out.html"],
     }
@@ -44,7 +49,7 @@ def jobs(path):
 if __name__ == "__main__":
     words = [word for word in sys.argv[1:] if word not in SIZES]
     for kind in [kind for kind in sys.argv[1:] if kind in SIZES] or SIZES:
-        tables = [jobs(model(name)) for name in SIZES[kind]]
+        tables = [jobs(name) for name in SIZES[kind]]
         names = [name for name in tables[0] if any(word in name for word in words or [""])]
         print(f"\n| {kind} | {' | '.join(SIZES[kind])} | Growth |\n|---|{'---|' * len(tables)}---|", flush=True)
         smaller = [{name: cost(*table[name], allowed=range(4)) for name in names} for table in tables[:-1]]

@@ -52,7 +52,7 @@ def transformer(layers):
     for _ in range(layers):
         x = keras.layers.LayerNormalization()(x + keras.layers.MultiHeadAttention(4, 64)(x, x))
         x = keras.layers.LayerNormalization()(x + keras.layers.Dense(256)(keras.layers.Dense(1024, "gelu")(x)))
-    return frozen(keras.Model(inputs, keras.layers.ReLU()(x)))
+    return keras.Model(inputs, keras.layers.ReLU()(x))
 
 
 def blocks(count, width):
@@ -75,8 +75,54 @@ def blocks(count, width):
     return graph.as_graph_def()
 
 
+def flows(count):
+    """Blocks of 59 nodes, each with a call, and a branch and a loop of both TensorFlow 1 and 2."""
+    import numpy as np
+    import tensorflow as tf
+
+    def flow(x):
+        x = tf.cond(tf.constant(True), lambda: tf.nn.relu(x) - 0.5, lambda: -x)
+        return tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, tf.sin(x)), (0, x))[1]
+
+    rng = np.random.default_rng(0)
+    with tf.Graph().as_default() as graph:
+        x = y = tf.compat.v1.placeholder(tf.float32, [None, 4], "x")
+        for index in range(count):
+            with tf.name_scope(f"block{index}"):
+                tf.compat.v1.enable_control_flow_v2()
+                y = flow(tf.function(lambda x, y: x + tf.tanh(y) * rng.random())(x, y))
+                tf.compat.v1.disable_control_flow_v2()
+                y = flow(y)
+        tf.identity(y, "Identity")
+    return graph.as_graph_def()
+
+
+def save_with_variables(graph_def, path):
+    """As a SavedModel, with a variable for each kernel."""
+    import tensorflow as tf
+
+    v1, values = tf.compat.v1, {}
+    with v1.Session(graph=tf.Graph()) as session:
+        for node in graph_def.node:
+            if node.op == "Const" and len(node.attr["value"].tensor.tensor_shape.dim) == 4:
+                values[node.name] = tf.make_ndarray(node.attr["value"].tensor)
+                node.op = "Placeholder"
+                del node.attr["value"]
+        fed = {name: v1.placeholder_with_default(tf.zeros(value.shape), value.shape) for name, value in values.items()}
+        variables = {name: v1.Variable(initial).value() for name, initial in fed.items()}
+        x, y = tf.import_graph_def(graph_def, variables, ["x:0", "Identity:0"], name="")
+        session.run(v1.global_variables_initializer(), {fed[name]: value for name, value in values.items()})
+        v1.saved_model.simple_save(session, str(path), {"x": x}, {"y": y})
+
+
 def make(name, path):
     match name.split("-"):
+        case ["saved", "transformer", layers]:
+            transformer(int(layers)).export(path)
+        case ["saved", kind, size]:
+            from tensorflow.compat.v1 import GraphDef
+
+            save_with_variables(GraphDef.FromString(model(f"{kind}-{size}").read_bytes()), path)
         case ["saved", name]:
             application(name).export(path)
         case ["text", name]:
@@ -89,9 +135,11 @@ def make(name, path):
             for seed in range(int(count)):
                 (path / f"{seed}.pb").write_bytes(make_model(seed).SerializeToString())
         case ["transformer", layers]:
-            path.write_bytes(transformer(int(layers)).SerializeToString())
+            path.write_bytes(frozen(transformer(int(layers))).SerializeToString())
         case ["nodes", count]:
             path.write_bytes(blocks(int(count) // 26, 4).SerializeToString())
+        case ["flows", count]:
+            path.write_bytes(flows(int(count) // 59).SerializeToString())
         case ["megabytes", count]:
             path.write_bytes(blocks(int(count) // 19, 2176).SerializeToString())
         case _:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from ..diagnostics import InputError, MisfitError, PatchlangError
@@ -215,7 +214,7 @@ def _expand(name: str, call: tree.Call, scope: Scope, as_input: bool) -> Any:
     variables = home.variables.new_child(
         {key: evaluate(arg, scope, isinstance(arg, tree.Name)) for key, arg in given.items()}
     )
-    inner = replace(scope, file=home.file, variables=variables, calling=(*scope.calling, definition))
+    inner = Scope(scope.job, home.file, variables, scope.graph, scope.hole, scope.trace, (*scope.calling, definition))
     try:
         return evaluate(definition.body, inner, as_input)
     except PatchlangError as error:
