@@ -202,6 +202,8 @@ def drop_stale_claims(inferred: Shapes) -> None:
     if not model.log:
         return
     nodes = [node for graph in model.graphs() for node in graph.names.values() if node.live]
+    if not any(node.edited or node.former_inputs for node in nodes):
+        return
     nodes = [n for n in nodes if "_output_shapes" in n.proto.attr or n.op in _CLAIMING]
     claimants = [node for node in nodes if any(shape is not None for shape in claimed(node))]
     doubted = [node for node in claimants if node not in model.verbatim and inferred.is_unsettled(node)]

@@ -28,6 +28,7 @@ class Worker:
         self._outputs: dict[int, list[Output]] = {}  # of the nodes that `infer` has added
         self._names = count()
         self._eager_context = None
+        self._is_warm = False
         self._threads = ThreadPoolExecutor()
 
     def ops(self, libraries: list[str]) -> bytes:
@@ -54,6 +55,8 @@ class Worker:
 
     def start(self, key: int, config: memoryview) -> None:
         """Begin a new session on a graph."""
+        if not self._is_warm:
+            self._warm_up(config)
         self._end_session(key)
         options = self._tf.TF_NewSessionOptions()
         self._tf.TF_SetConfig(options, address(config), len(config))
@@ -82,6 +85,8 @@ class Worker:
 
     def run_all(self, runs: list[Any]) -> list[Any]:
         """Side by side, since TensorFlow sets up a session's first run on one core."""
+        if len(runs) < 2:
+            return [self.run(*run) for run in runs]
         futures = [self._threads.submit(self.run, *run) for run in runs]
         wait(futures)
         return [future.result() for future in futures]
@@ -149,6 +154,15 @@ class Worker:
                         tf.TF_GraphSetTensorShape(graph, output, array(c_int64, claim), len(claim))
             answers.append([[self._shape(graph, output) for output in outputs], error])
         return answers
+
+    def _warm_up(self, config: memoryview) -> None:
+        """The very first run registers thousands of kernels. A run beside it would copy the registry for each."""
+        self._is_warm, key = True, -1
+        graph = self._graphs[key] = self._tf.TF_NewGraph()
+        self._tf.TF_FinishOperation(self._tf.TF_NewOperation(graph, b"NoOp", b"nothing"))
+        self.start(key, config)
+        self.run(key, [], [], ["nothing"])
+        self.close(key)
 
     def _add(self, graph: Any, op: str, attrs: list[Any], inputs: list[Any]) -> list[Output]:
         tf = self._tf

@@ -13,7 +13,7 @@ import numpy as np
 from ..diagnostics import InputError
 from ..graph import arrays, dtypes, ops, shapes, walk
 from ..graph.arrays import Array
-from ..graph.node import Tensor
+from ..graph.node import Node, Tensor
 from ..graph.shapes import Shape
 from ..graph.snapshot import Ref
 from ..runtime.copy import is_stubbed
@@ -47,6 +47,7 @@ class Inputs:
         self.files: Sequence[Path] = ()  # of the user's samples, once one has been fed
         self.are_narrowed = False  # whether the patched graph seems to take fewer indices
         self._new: Session | None = None
+        self._running: set[Node] = set()  # the nodes of that session, with its inputs
         self._old_cuts: dict[Tensor, Tensor] = {}  # tensors of the original, with the inputs that replace them
         self._opened: set[Ref] = set()  # inputs with a default that are fed all the same
         self._pending: set[Tensor] = set()
@@ -61,6 +62,7 @@ class Inputs:
         if not any(node.op in ops.PLACEHOLDERS for node in needed):  # then those that are no flags are the real inputs
             self._opened |= {t.ref for t in defaults if self._bench.source(t).declared and t.dtype is not dtypes.BOOL}
         self._new = self._bench.session(after, tensors, [tensor for tensor in defaults if tensor.ref in self._opened])
+        self._running = {*self._new.nodes, *(tensor.node for tensor in self._new.inputs())}
         for new in self._new.inputs():
             if (old := self._lineage.predecessor(new)) and not self._is_input(old):
                 self._old_cuts[old] = new
@@ -141,7 +143,7 @@ class Inputs:
         other = lineage.before.tensor((namesake.id, 0)) if namesake and namesake.op in ops.PLACEHOLDERS else None
         if namesake and other and other != old and other.node.op in ops.PLACEHOLDERS:  # users feed by name
             return Tensor(namesake)
-        if self._new and (new := lineage.successor(old, {*self._new.nodes, *(t.node for t in self._new.inputs())})):
+        if new := lineage.successor(old, self._running):
             return new
         trail = list(lineage.trail(old))
         for snapshot in reversed(lineage.history):
