@@ -46,15 +46,24 @@ def jobs(name):
     }
 
 
+def measured(name, arguments):
+    """Replacing an older output would time the disk, since the new one is then synced."""
+    if name not in ("diff", "convert back"):  # which read what the job before them wrote
+        (BUILD / "out.pbtxt").unlink(missing_ok=True)
+    if name != "diff":
+        OUT.unlink(missing_ok=True)
+    return cost(*arguments, allowed=range(4))
+
+
 if __name__ == "__main__":
     words = [word for word in sys.argv[1:] if word not in SIZES]
     for kind in [kind for kind in sys.argv[1:] if kind in SIZES] or SIZES:
         tables = [jobs(name) for name in SIZES[kind]]
         names = [name for name in tables[0] if any(word in name for word in words or [""])]
         print(f"\n| {kind} | {' | '.join(SIZES[kind])} | Growth |\n|---|{'---|' * len(tables)}---|", flush=True)
-        smaller = [{name: cost(*table[name], allowed=range(4)) for name in names} for table in tables[:-1]]
+        smaller = [{name: measured(name, table[name]) for name in names} for table in tables[:-1]]
         for name in names:
-            costs = [*(each[name] for each in smaller), cost(*tables[-1][name], allowed=range(4))]
+            costs = [*(each[name] for each in smaller), measured(name, tables[-1][name])]
             growth = f"{costs[-1].seconds / costs[0].seconds:.1f}x, {costs[-1].gigabytes / costs[0].gigabytes:.1f}x"
             cells = [str(each) + f" (exit {each.code})" * bool(each.code) for each in costs]
             print(f"| {name} | {' | '.join(cells)} | {growth * bool(smaller)} |", flush=True)

@@ -44,6 +44,7 @@ class Process:
         # Debugging settings would make TensorFlow write files, or compile instead of running each op.
         environment = {key: value for key, value in os.environ.items() if not key.startswith(("TF_DUMP", "TF_XLA"))}
         environment |= {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "2"}
+        environment.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")  # huge pages: far fewer faults on weights
         self._child = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _BOOT, str(Path(__file__).parents[2]), _native_library()],
             stdin=subprocess.PIPE,
