@@ -271,7 +271,9 @@ def test_python_loads_a_patched_model_with_a_custom_gradient(patch):
     everywhere("out", "output_0", model(X), x=X)
 
 
-@pytest.mark.parametrize("patch", ["prune", "inputs x: [1, 6, 4]", "set value = value(_) * 2 on Const() where shape(_) == [4, 4]"])
+@pytest.mark.parametrize(
+    "patch", ["prune", "inputs x: [1, 6, 4]", "set value = value(_) * 2 on Const() where shape(_) == [4, 4]"]
+)
 def test_a_loop_keeps_its_shapes_where_no_edit_changes_them(patch):
     keras.Sequential([keras.Input((6, 4), name="x"), keras.layers.Dense(4), keras.layers.LSTM(5)]).export("model")
     graph = patchlang.apply("model", text=patch, frozen=True).graph

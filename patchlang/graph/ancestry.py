@@ -18,7 +18,8 @@ class Ancestry(Analysis[frozenset[str]]):
     def compute(self, node: Node) -> frozenset[str]:
         sources = _sources(node)
         if any(source not in self.facts or source.op in ops.BACK_EDGES for source in sources):  # round a loop
-            return frozenset(other.op for other in walk.reach([node], _sources))
+            behind = walk.reach([node], lambda other: [] if other in self.facts else _sources(other))
+            return frozenset(op for other in behind for op in self.facts.get(other, [other.op]))
         found = max((self.facts[source] for source in sources), key=len, default=frozenset[str]())
         more = {node.op}.union(*(self.facts[source] for source in sources if self.facts[source] is not found))
         return found if more <= found else found | more  # shared, as a chain rarely adds an op
@@ -32,8 +33,13 @@ class Effects(Analysis[bool]):
 
     def compute(self, node: Node) -> bool:
         if node.op in ops.EXITS:  # what its loop does in a later round counts too
-            return any(map(is_effectful, walk.reach([node], Node.producers)))
+            behind = walk.reach([node], lambda other: [] if self._is_final(other) else other.producers())
+            return any(self.facts.get(other) or is_effectful(other) for other in behind)
         return is_effectful(node) or any(self.facts.get(producer, False) for producer in walk.earlier(node))
+
+    def _is_final(self, node: Node) -> bool:
+        """Whether its fact covers all that is behind it. Inside a loop, one leaves out the back edges."""
+        return node.op in ops.EXITS and node in self.facts
 
 
 def is_effectful(node: Node) -> bool:

@@ -103,7 +103,9 @@ class Values(Analysis[_Known]):
     def _obstacle_behind(self, node: Node) -> Node | None:
         """Which way control flows depends on more than data inputs, so look at everything."""
         behind = walk.reach([node], lambda n: [*n.producers(), *(i for f in self.model.callees(n) for i in f.nodes())])
-        return next((n for n in behind if not self._is_pure(n) and n.op != ops.ARGUMENT), None)
+        # An obstacle that is already known further up saves walking there.
+        found = (self.facts[n].obstacle or n if n in self.facts else n for n in behind)
+        return next((n for n in found if not self._is_pure(n) and n.op != ops.ARGUMENT), None)
 
     def _from_shapes(self, node: Node) -> dict[int, Array]:
         """The outputs that static shapes decide, although the data is not constant."""
