@@ -61,6 +61,7 @@ def folder(net):
 def steady(text):
     """Without what differs from one machine to the next."""
     text = re.sub(r"unchanged \(.*?\)", "unchanged", text)
+    text = re.sub(r"(?<=\S) {2,}", "  ", text)  # a column is as wide as the numbers in its names
     return re.sub(r"-?\d+\.\d+(e-?\d+)?|\de-\d+|version \d+|_\d+\b|\d+ ms", "#", text)
 
 
