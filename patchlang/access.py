@@ -55,3 +55,9 @@ def read_source(path: Path, name: str | None = None) -> Source:
         if path.stat().st_size > _MAX_SOURCE_BYTES:
             raise InputError(f"{path} is over the limit of 16 MB for a patch, a YAML file or a list")
         return Source(name or str(path), path.read_text(encoding="utf-8-sig"), path.parent)
+
+
+def older_content(output: Path) -> bytes:
+    """What writing there would replace. To look at it does not make it an input."""
+    with accessing(output, "write"):
+        return output.read_bytes() if output.is_file() else b""

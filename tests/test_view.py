@@ -114,4 +114,4 @@ def test_tensorboard_reads_the_event_files(net, cli):
 def test_no_command_writes_over_its_model(net, cli, command):
     name, *options = command.split()
     code, _, err = cli(name, save(net), *options, "./model.pb")
-    assert code == 2 and ("would be lost" in err or "no name for a page" in err)
+    assert code == 2 and ("no name for a page" if name == "view" else "would be lost") in err

@@ -51,9 +51,10 @@ class Survivors:
         if lacking := [self.whole.library[name] for name in wanted if name not in self.patched.library]:
             header = copied(header)
             header.library.function.extend(lacking)
-            for field in ("gradient", "registered_gradients") if all_functions else ():
-                have = getattr(header.library, field)
-                have.extend([each for each in getattr(self.whole.header.library, field) if each not in have])
+            if all_functions:
+                for field in ("gradient", "registered_gradients"):
+                    have = getattr(header.library, field)
+                    have.extend([each for each in getattr(self.whole.header.library, field) if each not in have])
         return Snapshot({index: record._replace(id=index) for index, record in enumerate(merged)}, header)
 
     def _name(self, old: Node) -> str | None:

@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..access import accessing
+from ..access import older_content
 from ..diagnostics import InputError
 from ..runtime import process
 from ..wording import counted
@@ -71,6 +71,4 @@ def _weights_name(patch: Path | None) -> str:
 
 def _is_own(patch: Path) -> bool:
     """Whether an earlier `diff` wrote this patch, and so the weights beside it."""
-    with accessing(patch, "write"):
-        text = patch.read_bytes() if patch.is_file() else b""
-    return text.startswith(f"# {_OPENING} ".encode())
+    return older_content(patch).startswith(f"# {_OPENING} ".encode())

@@ -75,8 +75,7 @@ def carried_attrs(source: Node, op: str, overridden: Collection[str] = ()) -> li
     if model.definition(op) is None:
         return keys
     specs = model.attr_specs(op)
-    lost = [key for key in settings(source) if key not in specs and key not in overridden]
-    if lost and op != source.op:
+    if op != source.op and (lost := [key for key in settings(source) if key not in specs and key not in overridden]):
         values = listing([f"{key}={show(attrs.value_of(source, key))}" for key in lost])
         raise MisfitError(f"{op} has no attr {listing(lost, 'or')}, so {source} would lose {values}")
     return [key for key in keys if key in specs or key.startswith("_")]

@@ -16,7 +16,10 @@ _inputs: ContextVar[set[Path]] = ContextVar("inputs")
 
 @contextmanager
 def sparing_inputs() -> Iterator[None]:
-    token = _inputs.set(_inputs.get(set()))
+    if _inputs.get(None) is not None:  # a command that calls `apply` is already watched
+        yield
+        return
+    token = _inputs.set(set())
     try:
         with watching(_watch):
             yield

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..access import accessing
+from ..access import older_content
 from ..diagnostics import InputError, PatchlangError, Source
 from ..syntax.parser import parse_patch
 from ..task import Task
@@ -43,8 +43,7 @@ def best_patch(
 
 def refuse_to_replace(path: Path) -> None:
     """`--fix FILE` could be taken to mean a patch to apply, so one that a person wrote is not written over."""
-    with accessing(path, "write"):
-        text = path.read_bytes() if path.is_file() else b""
+    text = older_content(path)
     if text.strip() and _OPENING.encode() not in text:
         raise InputError(f"{path} was not written by `check`, and would be lost", "--fix names a new patch to write")
 
