@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from ..access import accessing
 from .scratch import scratch
@@ -18,6 +18,7 @@ from .wire import Chunk
 Content: TypeAlias = Iterable[Chunk] | Path  # or a file to copy
 
 _HERE, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE
+_CACHED_BYTES = 2**27
 
 
 def write_file(path: Path, content: Iterable[Chunk]) -> None:
@@ -84,7 +85,17 @@ def _fill(draft: Path, content: Content, is_synced: bool) -> None:
             with content.open("rb") as source:
                 shutil.copyfileobj(source, file, 2**20)
         else:
-            file.writelines(content)
+            _stream(file, content)
         if is_synced:
             file.flush()
             os.fsync(file.fileno())
+
+
+def _stream(file: BinaryIO, chunks: Iterable[Chunk]) -> None:
+    """Send a long file on to the disk as it grows. To find memory to cache all of it takes longer than to write it."""
+    cached = 0
+    for chunk in chunks:
+        cached += file.write(chunk)
+        if cached > _CACHED_BYTES and sys.platform == "linux":
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            cached = 0
