@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, build, nodes, noise, op_counts, patched, placeholder, refusal, run, save
+from support import assert_close, build, nodes, noise, op_counts, patched, placeholder, refusal, run, save, session
 
 X = noise(3, 4)
 
@@ -145,3 +145,50 @@ def test_the_nodes_of_tf1_control_flow_can_be_edited_too(kind):
         expect unchanged
     """
     assert_close(run(patched(graph, patch), "y", x=abs(X)), run(graph, "y", x=abs(X)))
+
+
+def imported_shape(graph, name="y:0"):
+    with session(graph) as opened:
+        return opened.graph.get_tensor_by_name(name).shape
+
+
+@pytest.mark.parametrize("kind", [loop, cond, nested, loop_in_cond, call])
+@pytest.mark.parametrize(
+    "edit", ["replace Sub($x, _) with Maximum($x, 0)", "set op = Sin on Tanh()", "replace before with Abs(x)"]
+)
+def test_an_edit_that_keeps_its_shape_keeps_the_shapes_of_a_loop_or_call(kind, edit):
+    graph = build(lambda: tf.identity(kind(tf.negative(placeholder(), "before")), "y"), shapes=True)
+    assert imported_shape(patched(graph, edit)).as_list() == [None, 4]
+
+
+@pytest.mark.parametrize("edit", ["bypass Reshape()", "rewire input 0 of PartitionedCall() to other"])
+def test_shapes_are_not_claimed_after_a_functions_input_or_result_has_another(edit):
+    def define():
+        x, _ = placeholder(shape=(3, 4)), placeholder("other", (6, 4))
+        tf.identity(tf.function(lambda x: tf.reshape(tf.tanh(x), [-1, 2]))(x), "y")
+
+    graph = patched(build(define, shapes=True), edit)
+    found = run(
+        graph,
+        "y",
+        **{
+            node.name: noise(*(d.size for d in node.attr["shape"].shape.dim))
+            for node in graph.node
+            if node.op == "Placeholder"
+        },
+    )
+    assert imported_shape(graph).is_compatible_with(found.shape) and found.shape != (6, 2)
+    (tanh,) = (node for node in graph.library.function[0].node_def if node.op == "Tanh")
+    assert all(claim.dim[0].size * 4 == found.size for claim in tanh.attr["_output_shapes"].list.shape)
+
+
+def test_a_value_inside_a_function_follows_its_call():
+    def define():
+        first, second = tf.constant(2.0, name="first"), tf.constant(5.0, name="second")
+        scaled = tf.function(lambda x, k: x * tf.square(k, name="factor"))(placeholder(), first)
+        tf.identity(scaled + first + second, "y")
+
+    edit = """expect that value(factor) == 4
+        rewire input 1 of PartitionedCall() to second
+        replace factor with value(_)"""
+    assert_close(run(patched(build(define), edit), "y", x=X), X * 25 + 7)

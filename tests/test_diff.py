@@ -55,6 +55,26 @@ def test_an_edit_is_seen_for_what_it_is(statements, net, cli):
     assert Path("fix.npz").exists() == ("load(" in "".join(statements))
 
 
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["replace BODY::Tanh with Maximum(BODY::add_1, 0.5)"],
+        [
+            "add node BODY::half = Const(dtype=float32, value=0.5)",
+            "replace BODY::Tanh with Mul(BODY::add_1, BODY::half)",
+        ],
+    ],
+)
+def test_an_edit_inside_a_function_is_said_as_one(statements, cli):
+    old = ending(looping)
+    (body,) = (f.signature.name for f in old.library.function if "body" in f.signature.name)
+    statements = [text.replace("BODY", body) for text in statements]
+    new = patched(old, "\n".join(statements))
+    found, result = diffed(cli, old, new)
+    assert found == statements
+    assert_close(run(result, "y", x=noise(2, 4)), run(new, "y", x=noise(2, 4)))
+
+
 def test_graphs_that_share_little(net, cli):
     graphs = [net, GRAPHS["functions"](), ending(lambda: looping(tf.sin)), GRAPHS["TF1 loop"](), copy.deepcopy(net)]
     graphs[-1].versions.producer, graphs[-1].node[5].op = 27, "UnknownOp"

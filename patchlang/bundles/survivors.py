@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 
-from ..graph import liveness, ops, walk
+from ..graph import ops, walk
+from ..graph.effects import changes_state
 from ..graph.graph import colocation, colocation_attr, prerequisites, split_port
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
@@ -61,7 +62,7 @@ class Survivors:
         if old in self._revived or old.op == ops.MISSING:
             return self._revived.get(old, old.name)
         heir = self.patched.tensor((old.id, 0))
-        is_same = heir and (heir.node.op == old.op or (old.op not in ops.STATE and liveness.has_side_effects(old)))
+        is_same = heir and (heir.node.op == old.op or (old.op not in ops.STATE and changes_state(old)))
         return heir.node.name if heir and is_same else None
 
     def _revive(self, node: Node) -> None:

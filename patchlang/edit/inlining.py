@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 
 from ..diagnostics import MisfitError
-from ..graph import ancestry, calls, liveness, ops, walk
+from ..graph import calls, liveness, ops, walk
+from ..graph.effects import Effects, changes_state, touches_state
 from ..graph.function import Function
 from ..graph.graph import Graph
 from ..graph.node import Node, Tensor
@@ -54,13 +55,13 @@ def inline(editor: Editor, call: Node, function: Function, arguments: Sequence[T
         raise MisfitError(f"{function.name} takes {takes}, but {call} gives it {len(arguments)}")
     graph, site = call.graph, Site.at(Tensor(call))
     passed = dict(zip(function.arguments, arguments, strict=True))
-    effects = list(filter(liveness.has_side_effects, function.nodes()))  # they run, whether read or not
+    effects = list(filter(changes_state, function.nodes()))  # they run, whether read or not
     needed = liveness.needed([*function.results, *effects])
     copies = {node: _copy(node, call) for node in function.nodes() if node in needed}
 
     # A call starts only when all its inputs are there, which orders it after their effects.
-    has_effects = ancestry.Effects.on(graph.model).of
-    is_ordered = any(map(ancestry.is_effectful, copies))
+    has_effects = Effects.on(graph.model).of
+    is_ordered = any(map(touches_state, copies))
     earlier = [t for t in call.inputs if is_ordered and t.node.op not in ops.STATE and has_effects(t.node)]
     before = [*call.controls, *map(control_source, earlier)]
 
@@ -72,7 +73,7 @@ def inline(editor: Editor, call: Node, function: Function, arguments: Sequence[T
     for node, copy in copies.items():
         copy.inputs = list(map(mapped, node.inputs))
         controls = [mapped(Tensor(control)).node for control in node.controls if control in needed]
-        copy.controls = dict.fromkeys([*controls, *(before if ancestry.is_effectful(node) else ())])
+        copy.controls = dict.fromkeys([*controls, *(before if touches_state(node) else ())])
     for node, copy in copies.items():
         graph.add(copy, graph.fresh_name(f"{call.name}/{node.name}"), call.rank)
         graph.maybe_unread.append(copy)

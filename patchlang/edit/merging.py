@@ -110,7 +110,7 @@ def _free_function_names(model: Model, header: GraphDef) -> tuple[GraphDef, dict
 
 
 def rename_function(model: Model, old: str, new: str) -> None:
-    model.snapshot()
+    model.store_functions()
     callers, header = model.callers(model.main), _with_names(model.header, {old: new})
     model.remove_functions(set(model.library))
     model.put_header(header, with_versions=False)

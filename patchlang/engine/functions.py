@@ -20,9 +20,10 @@ from ..edit.literals import show, to_array, to_shape
 from ..edit.placing import pending
 from ..formats.text import parse_text
 from ..graph import arrays, attrs, dtypes, shapes, walk
-from ..graph.ancestry import Ancestry, Effects
+from ..graph.ancestry import Ancestry
 from ..graph.arrays import Array
 from ..graph.dtypes import DType
+from ..graph.effects import Effects
 from ..graph.node import Node, Tensor
 from ..graph.schema import AttrValue
 from ..graph.shapes import Shape

@@ -95,6 +95,7 @@ class Job:
         if model.log:
             liveness.collect_loops(model.main, self._idle_loops)
             drop_stale_claims(self.shapes)
+            model.store_functions()
         return model.snapshot()
 
     def finish(self) -> Snapshot:

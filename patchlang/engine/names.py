@@ -11,6 +11,7 @@ from ..diagnostics import InputError, MisfitError
 from ..edit.literals import show
 from ..graph import ops
 from ..graph.graph import Graph, split_port
+from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..syntax import tree
 from ..wording import a, counted, did_you_mean, listing
@@ -90,10 +91,29 @@ def find(text: str, scope: Scope, nearest: Graph | None = None) -> list[Node]:
     function, is_qualified, name = text.rpartition("::")
     if not is_qualified and (node := (nearest or model.main).names.get(name) or model.main.names.get(name)):
         return [node]
-    graphs = [g for g in model.graphs() if not is_qualified or (g.name and fits(function, g.name))]
+    graphs = functions(function, model) if is_qualified else model.graphs()
     if "*" in name:
         return [node for graph in graphs for node in graph.nodes() if fits(name, node.name)]
     return [graph.names[name] for graph in graphs if name in graph.names]
+
+
+def functions(text: str, model: Model) -> list[Graph]:
+    """Those with this name or glob that the main graph can call."""
+    if text in model.library and "*" not in text:
+        return [model.function(text)] if model.callers_of(model.function(text)) else []
+    return [graph for graph in model.graphs()[1:] if fits(text, graph.name)]
+
+
+def function_named(text: str, model: Model) -> Graph:
+    found = functions(text, model)
+    if len(found) != 1:
+        hint = listing([function.name for function in found]) or _called(model)
+        raise MisfitError(f"{text} names {counted(len(found), 'function')}, but one is needed here", hint)
+    return found[0]
+
+
+def _called(model: Model) -> str:
+    return f"the graph calls {listing([graph.name for graph in model.graphs()[1:]]) or 'no function'}"
 
 
 def given_tensors(texts: Sequence[str], scope: Scope, role: str) -> list[Tensor]:
@@ -153,8 +173,8 @@ def hints(name: str, scope: Scope, written: str = "") -> list[str]:
         found.append(f"to mean the op and not a name, write {name}()")
     if any(record.proto.name == name for record in scope.job.original.records):
         return [*found, "an earlier statement removed or renamed it"]
-    if "::" in name and not any(g.name and fits(name.rpartition("::")[0], g.name) for g in graphs):
-        return [f"the graph calls {listing([graph.name for graph in graphs[1:]]) or 'no function'}"]
+    if "::" in name and not functions(name.rpartition("::")[0], model):
+        return [_called(model)]
     nodes = [node for graph in graphs for node in graph.names.values() if node.live and node.op != ops.ARGUMENT]
     known = [str(node) if "::" in name else node.name for node in nodes]
     hint = did_you_mean(name.replace("*", ""), known) or did_you_mean(name.rpartition("*")[2].strip("/"), known)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
-from . import walk
+from . import calls, ops, walk
 from .model import Model
 from .node import Node
 
@@ -57,15 +57,38 @@ class Analysis(ABC, Generic[_Fact]):
 
     def _unknown_needs(self, node: Node) -> list[Node]:
         needs = self.needs(node)
-        for need in needs:
+        for need in self._watched(node, needs):
             self._dependents[need].append(node)
         return [need for need in needs if need not in self.facts]
 
+    def _watched(self, node: Node, needs: Sequence[Node]) -> Sequence[Node]:
+        return needs
+
+    def _outdated(self, edited: list[Node]) -> list[Node]:
+        return edited
+
     def _catch_up(self) -> None:
-        stale = self.model.log[self._logged :]
+        if self._logged == len(self.model.log):
+            return
+        stale = self._outdated(self.model.log[self._logged :])
         self._logged = len(self.model.log)
         while stale:
             node = stale.pop()
-            if node in self.facts:
-                del self.facts[node]
-                stale += self._dependents.pop(node, ())
+            self.facts.pop(node, None)
+            stale += self._dependents.pop(node, ())
+
+
+class DataFlow(Analysis[_Fact]):
+    """Facts that follow the data, into and out of functions."""
+
+    def needs(self, node: Node) -> Sequence[Node]:
+        return [tensor.node for tensor in (*node.inputs, *calls.sources(node)) if tensor.node.op not in ops.BACK_EDGES]
+
+    def _watched(self, node: Node, needs: Sequence[Node]) -> Sequence[Node]:
+        """A call changes when a result of its function is rewired."""
+        return [*needs, *(result for function in self.model.callees(node) for result in function.results)]
+
+    def _outdated(self, edited: list[Node]) -> list[Node]:
+        """Arguments change when a call is rewired."""
+        functions = {function for node in edited for function in self.model.callees(node)}
+        return [*edited, *(argument for function in functions for argument in function.arguments)]

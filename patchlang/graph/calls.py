@@ -26,13 +26,21 @@ def origins(tensor: Tensor) -> list[Tensor]:
 
 def sources(node: Node) -> list[Tensor]:
     """All that a node takes from across a function's boundary."""
+    return [reader.inputs[position] for reader, position in crossings(node)]
+
+
+def crossings(node: Node) -> list[Use]:
+    """The results that a call takes its outputs from, or the inputs of calls that an argument may depend on."""
     model = node.graph.model
     if not model.library:
         return []
     if node.op != ops.ARGUMENT:
-        return [tensor for function in model.callees(node) for tensor in function.outputs]
+        return [Use(result, 0) for function in model.callees(node) for result in function.results]
     assert isinstance(node.graph, Function)
-    return origins(Tensor(node)) or [t for caller in model.callers_of(node.graph) for t in caller.inputs]
+    callers, position = model.callers_of(node.graph), node.graph.arguments.index(node)
+    if origins(Tensor(node)):
+        return [Use(caller, position + (caller.op in ops.BRANCHES)) for caller in callers]
+    return [Use(caller, each) for caller in callers for each in range(len(caller.inputs))]
 
 
 def destinations(use: Use) -> list[Tensor]:

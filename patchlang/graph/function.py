@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from . import ops, shapes
@@ -10,7 +11,7 @@ from .graph import Graph, file_order, split_port
 from .node import Node, Tensor
 from .schema import AttrValue, FunctionDef, NodeDef, OpDef, copied
 from .shapes import Shape
-from .snapshot import Record
+from .snapshot import FunctionEdit, Record
 
 if TYPE_CHECKING:
     from .model import Model
@@ -108,15 +109,34 @@ class Function(Graph):
         signature, controls = copied(self.proto.signature), self.control_outputs()
         kept = [key for key in signature.control_output if key in controls]
         signature.control_output[:] = list(dict.fromkeys([*kept, *controls]))
-        definitions = (node.definition for node in self.names.values() if node.live and node.edited)
-        signature.is_stateful |= any(definition.is_stateful for definition in definitions if definition)
+        signature.is_stateful = signature.is_stateful or any(
+            (definition := self.model.definition(op)) and definition.is_stateful and any(node.edited for node in nodes)
+            for op, nodes in self.by_op.items()
+        )
         return signature
 
+    def edit(self, nodes: Iterable[Node]) -> FunctionEdit:
+        """What has changed with these nodes. A reader spells its input by the op that makes it, so it changes too."""
+        changed = [each for node in nodes for each in (node, *node.readers()) if each.op != ops.RESULT]
+        names = [*(node.record.proto.name for node in changed if node.record), *(node.name for node in changed)]
+        holders = {name: self.names.get(name) for name in names}
+        changes = {
+            name: self.to_record(node) if node and node.live and node.op != ops.ARGUMENT else None
+            for name, node in holders.items()
+        }
+        return FunctionEdit(self._frame(), changes)
+
     def encode(self) -> FunctionDef:
+        proto = self._frame()
+        proto.node_def.extend(self.to_record(node).whole() for node in file_order(self))
+        return proto
+
+    def _frame(self) -> FunctionDef:
+        if self.proto.node_def:  # so that they are not copied for each edit
+            self.proto = copied(self.proto)
+            del self.proto.node_def[:]
         proto = copied(self.proto)
         proto.signature.CopyFrom(self.signature())
-        del proto.node_def[:]
-        proto.node_def.extend(self.to_record(node).whole() for node in file_order(self))
         proto.ret.update({result.name: self.spell(result.inputs[0]) for result in self.results})
         proto.control_ret.clear()
         proto.control_ret.update(self.control_outputs())

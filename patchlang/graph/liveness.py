@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 
 from . import ops, walk
+from .effects import changes_state
 from .frames import Contexts, is_anchor
 from .graph import Graph
 from .node import Node
@@ -14,23 +15,9 @@ _FILLS_TABLE = re.compile(r"InitializeTable\w*|LookupTableImport(V2)?")
 _ASSIGNS = frozenset({"Assign", "AssignVariableOp"})
 
 
-def has_side_effects(node: Node) -> bool:
-    functions = node.graph.model.called_by([node])
-    return any(map(_acts, [node, *(inner for function in functions for inner in function.nodes())]))
-
-
-def _acts(node: Node) -> bool:
-    definition = node.definition
-    if definition is None:
-        return True
-    if ops.only_reads(node.op) or node.graph.model.callees(node):
-        return False
-    return definition.is_stateful or any(arg.is_ref for arg in definition.input_arg)
-
-
 def holds_by_control(node: Node) -> bool:
     """Whether a control edge from this node is a reason to keep it."""
-    return is_anchor(node) or has_side_effects(node)
+    return is_anchor(node) or changes_state(node)
 
 
 def collect_orphans(graph: Graph) -> None:

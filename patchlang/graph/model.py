@@ -13,9 +13,9 @@ from .dtypes import DType
 from .function import Function
 from .graph import Graph, file_order
 from .node import Node, Tensor
-from .schema import FunctionDef, GraphDef, NodeDef, OpDef, copied
+from .schema import GraphDef, NodeDef, OpDef, copied
 from .shapes import Shape
-from .snapshot import Origin, Record, Ref, Snapshot
+from .snapshot import Origin, Record, Ref, Snapshot, with_functions
 
 # Up to this GraphDef version, a placeholder's shape [] means unknown rather than scalar.
 _LAST_VERSION_WITHOUT_SCALARS = 21
@@ -34,7 +34,7 @@ class Model:
     ) -> None:
         """`registry` gives TensorFlow's ops. It is called late, as TensorFlow may still be loading."""
         self.latest = snapshot
-        self.header = snapshot.header
+        self.header = self._base = snapshot.header  # see `store_functions`
         self.externs = externs or {}  # the outputs of ops that TensorFlow lacks
         self.stored = stored or {}
         self.library = {function.signature.name: function for function in self.header.library.function}
@@ -48,8 +48,10 @@ class Model:
         self._functions: dict[str, Function] = {}
         self._attr_specs: dict[str, dict[str, OpDef.AttrDef]] = {}
         self._calling_ops: dict[str, bool] = {}
-        self._callers: defaultdict[Function, list[Node]] | None = None
+        self._callees: dict[Node, list[Function]] = {}  # of live nodes
+        self._callers: dict[Function, list[Node]] | None = None
         self._dirty: dict[Node, Origin | None] = {}
+        self._unstored: set[str] = set()
         self._moved: dict[Ref, Ref] = {}
         self._departed: set[int] = set()
         taken = [key for each in snapshot.since() for key in each.changes] + list(snapshot.outputs or ())
@@ -86,8 +88,13 @@ class Model:
         """The functions that a node calls."""
         if not self.library or not (node.op in self.library or self.calls_functions(node.op)):
             return []
+        if node in self._callees:
+            return self._callees[node]
         direct = [node.op] if node.op in self.library and node.op not in self.registered else []
-        return [self.function(name) for name in direct + function_attrs(node.proto) if name in self.library]
+        found = [self.function(name) for name in direct + function_attrs(node.proto) if name in self.library]
+        if node.live:
+            self._callees[node] = found
+        return found
 
     def callers(self, graph: Graph) -> list[Node]:
         """The nodes of a graph that call functions."""
@@ -96,12 +103,15 @@ class Model:
         return graph.with_op(op for op in graph.by_op if op in self.library or self.calls_functions(op))
 
     def callers_of(self, function: Function) -> list[Node]:
+        return self._call_graph().get(function, [])
+
+    def _call_graph(self) -> dict[Function, list[Node]]:
         if self._callers is None:
-            self._callers = defaultdict(list)
-            for caller in (node for graph in self.graphs() for node in self.callers(graph)):
+            self._callers = {function: [] for function in self.called_by(self.callers(self.main))}
+            for caller in (node for graph in (self.main, *self._callers) for node in self.callers(graph)):
                 for callee in self.callees(caller):
                     self._callers[callee].append(caller)
-        return self._callers[function]
+        return self._callers
 
     def calls_functions(self, op: str) -> bool:
         """Whether an op may have attrs that name functions."""
@@ -120,7 +130,7 @@ class Model:
 
     def graphs(self) -> list[Graph]:
         """The main graph and every function that it can call."""
-        return [self.main, *self.called_by(self.callers(self.main))]
+        return [self.main, *self._call_graph()]
 
     def uncalled_functions(self, spared: Iterable[str] = ()) -> set[str]:
         """Those that neither the main graph nor a spared function needs."""
@@ -161,7 +171,8 @@ class Model:
     def note(self, node: Node, event: str | None = None) -> None:
         self.log.append(node)
         self._dirty[node] = self.origin
-        if self._callers is not None and (node.op in self.library or self.calls_functions(node.op)):
+        called = self._callees.pop(node, [])
+        if self._callers is not None and called != (self.callees(node) if node.live else []):
             self._callers = None
         if event:
             self.tally[event] += 1
@@ -173,7 +184,7 @@ class Model:
 
     def believe_shapes(self) -> None:
         """Say that the edits so far have left every claim of a shape true."""
-        for node in (node for graph in self.graphs() for node in graph.names.values()):
+        for node in (node for graph in self.graphs() for node in (*graph.names.values(), *graph.results)):
             node.edited, node.former_inputs = False, None
             self.log.append(node)
 
@@ -185,17 +196,15 @@ class Model:
 
     def put_header(self, other: GraphDef, with_versions: bool = True) -> None:
         """Take in another graph's functions, in the place of those of the same names."""
+        self.store_functions()
         if other.library.function:
-            self.snapshot()  # so that earlier edits of these functions are not written over them
             names = {function.signature.name for function in other.library.function}
             self.remove_functions(names & set(self.library))
             self.header = copied(self.header)
             self.header.library.MergeFrom(other.library)
             self.library |= {function.signature.name: function for function in other.library.function}
             self._functions = {name: function for name, function in self._functions.items() if name not in names}
-            self._attr_specs.clear()
-            self._calling_ops.clear()
-            self._callers = None
+            self._forget_library()
             self.log += [node for graph in self.graphs() for node in self.callers(graph)]
         if with_versions and other.HasField("versions"):
             self.header = copied(self.header)
@@ -203,6 +212,7 @@ class Model:
 
     def remove_functions(self, names: set[str]) -> None:
         if names:
+            self.store_functions()
             self.header = copied(self.header)
             library = self.header.library
             functions = [f for f in library.function if f.signature.name not in names]
@@ -213,17 +223,22 @@ class Model:
             library.gradient.extend(gradients)
             library.registered_gradients.extend(registered)
             self.library = {name: f for name, f in self.library.items() if name not in names}
+            self._forget_library()
+
+    def _forget_library(self) -> None:
+        for cache in (self._attr_specs, self._calling_ops, self._callees):
+            cache.clear()
+        self._callers = None
 
     def snapshot(self) -> Snapshot:
         """The model as it stands, without orphans. The same object until something changes."""
         changes: dict[int, Record | None] = {}
         origins: dict[int | str, Origin] = {}
-        functions: dict[str, FunctionDef] = {}
+        inner: defaultdict[Function, list[Node]] = defaultdict(list)
         for node, origin in self._dirty.items():
             graph = node.graph
             if isinstance(graph, Function):
-                if graph.name not in functions:
-                    functions[graph.name] = graph.encode()
+                inner[graph].append(node)
             elif node.op == ops.RESULT:
                 continue
             elif node.live:
@@ -237,19 +252,22 @@ class Model:
             if origin:
                 origins[graph.name or node.id] = origin
         self._dirty.clear()
-        self._store(functions)
+        functions = {function.name: function.edit(nodes) for function, nodes in inner.items()}
+        self._unstored.update(functions)
         outputs = {result.id: result.inputs[0].ref for result in self.main.results}
-        if changes or self.header is not self.latest.header or outputs != self.latest.outputs:
-            self.latest = Snapshot(changes, self.header, self.latest, outputs, self._moved, origins)
-            self._moved = {}
+        if changes or functions or self.header is not self._base or outputs != self.latest.outputs:
+            self.latest = Snapshot(changes, self.header, self.latest, outputs, self._moved, origins, functions)
+            self._moved, self._base = {}, self.header
         return self.latest
 
-    def _store(self, functions: dict[str, FunctionDef]) -> None:
-        if functions:
-            self.header = copied(self.header)
-            for function in self.header.library.function:
-                if function.signature.name in functions:
-                    function.CopyFrom(functions[function.signature.name])
+    def store_functions(self) -> None:
+        """Bring the header up to date, with each edited function's nodes in the order in which they are written.
+
+        That costs as much as the whole library, so it is not done for each statement.
+        """
+        self.snapshot()
+        self.header = with_functions(self.header, self._unstored, lambda f: self.function(f.signature.name).encode())
+        self._unstored.clear()
 
     def records(self) -> list[Record]:
         """The main graph's nodes in the order in which they are written."""

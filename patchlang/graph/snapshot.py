@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from ..diagnostics import Span
-from .schema import GraphDef, NodeDef, copied
+from .schema import FunctionDef, GraphDef, NodeDef, copied
 
 MAX_GRAPH_BYTES = 2**31 - 1  # what protobuf, and so TensorFlow, can parse
 WEIGHTS_BYTES = 4096  # constants from this size up keep their data outside the message
@@ -41,16 +43,22 @@ class Origin(NamedTuple):
     match: str = ""
 
 
+class FunctionEdit(NamedTuple):
+    frame: FunctionDef  # all but the nodes
+    changes: dict[str, Record | None]
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """Holds only what changed since `parent`, so taking one costs what a statement touched."""
 
     changes: dict[int, Record | None]
-    header: GraphDef  # all but the nodes: versions, the function library, unknown fields
+    base: GraphDef  # the header, without the edits of functions in the snapshots that share it
     parent: Snapshot | None = None
     outputs: dict[int, Ref] | None = None  # keyed by ids that follow an output through edits
     moved: dict[Ref, Ref] = field(default_factory=dict)  # what took the place of tensors that are gone
     origins: dict[int | str, Origin] = field(default_factory=dict)  # by node id or function name
+    functions: dict[str, FunctionEdit] = field(default_factory=dict)
 
     def since(self, ancestor: Snapshot | None = None) -> list[Snapshot]:
         """The snapshots after `ancestor`, up to this one, oldest first."""
@@ -68,7 +76,34 @@ class Snapshot:
             nodes.update(snapshot.changes)
         return [record for record in nodes.values() if record]
 
+    @cached_property
+    def header(self) -> GraphDef:
+        """All but the main graph's nodes: versions, the function library, unknown fields."""
+        edits: defaultdict[str, list[FunctionEdit]] = defaultdict(list)
+        for snapshot in self.since():
+            for name, edit in snapshot.functions.items() if snapshot.base is self.base else ():
+                edits[name].append(edit)
+        return with_functions(self.base, edits, lambda old: _edited(old, edits[old.signature.name]))
+
     @property
     def size(self) -> int:
         """How many nodes there are, in functions too."""
         return len(self.records) + sum(len(function.node_def) for function in self.header.library.function)
+
+
+def with_functions(header: GraphDef, names: Collection[str], change: Callable[[FunctionDef], FunctionDef]) -> GraphDef:
+    """The header with the named functions changed, each in its place."""
+    header = copied(header) if names else header
+    for function in header.library.function:
+        if function.signature.name in names:
+            function.CopyFrom(change(function))
+    return header
+
+
+def _edited(old: FunctionDef, edits: list[FunctionEdit]) -> FunctionDef:
+    nodes: dict[str, Record | None] = {node.name: Record(0, node) for node in old.node_def}
+    for edit in edits:
+        nodes |= edit.changes
+    function = copied(edits[-1].frame)
+    function.node_def.extend(record.whole() for record in nodes.values() if record)
+    return function

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..graph import ancestry, attrs, calls, ops, walk
+from ..graph import attrs, calls, ops, walk
+from ..graph.effects import touches_state
 from ..graph.frames import Context, Contexts
 from ..graph.graph import Graph
 from ..graph.node import Node, Tensor
@@ -104,7 +105,7 @@ def _with_effects(loop: Loop, inside: list[Node]) -> Loop | None:
     if any(ops.writes_state(node.op) or node.op == ops.MISSING for node in (*inside, *called)):
         return None
     is_held = [node for node in inside if node.followers or (node.graph.name and not node.uses)]
-    loop.effects = {node: None for node in is_held if ancestry.is_effectful(node) and not loop.is_in_branch(node)}
+    loop.effects = {node: None for node in is_held if touches_state(node) and not loop.is_in_branch(node)}
     return loop
 
 

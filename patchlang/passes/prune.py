@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..diagnostics import MisfitError
 from ..edit.editor import Editor
 from ..graph import liveness
+from ..graph.effects import changes_state
 from ..graph.function import Function
 from ..graph.graph import Graph
 from ..runtime.values import Values
@@ -23,6 +24,6 @@ def prune(editor: Editor, _: Values) -> None:
 def _prune(graph: Graph) -> None:
     roots = [*graph.results, *(node for node in graph.kept if node.live)]
     if isinstance(graph, Function):  # everything in a function that has an effect runs, read or not
-        roots += filter(liveness.has_side_effects, graph.nodes())
+        roots += filter(changes_state, graph.nodes())
     keep = liveness.needed(roots)
     graph.remove([node for node in graph.nodes() if node not in keep])

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from ..edit import drafts
 from ..edit.editor import Editor
 from ..edit.placing import Site, place
-from ..graph import ancestry, attrs, ops, walk
+from ..graph import attrs, ops, walk
+from ..graph.effects import touches_state
 from ..graph.node import Node, Tensor
 from ..runtime.values import Values
 from .loops import Loop, loops_of
@@ -106,7 +107,7 @@ class _Copier:
             copy.proto.attr.pop(key, None)
         if ops.is_random(node.op) and (attrs.value_of(node, "seed") or attrs.value_of(node, "seed2")):
             copy.proto.attr["seed2"].i += self._number  # or each round would draw the same numbers
-        is_fixed = node.definition is not None and not node.definition.is_stateful and not ancestry.is_effectful(node)
+        is_fixed = node.definition is not None and not node.definition.is_stateful and not touches_state(node)
         is_shared = is_fixed and all(t in self._loop.outer or t.node in self._shared for t in needs)
         name = node.name.removeprefix(self._loop.name + "/")
         copy.name = name if is_shared else f"{self._number}/{name}"

@@ -14,10 +14,10 @@ from typing import Any
 
 from ..diagnostics import MisfitError
 from ..graph import attrs, calls, dtypes, ops, shapes
-from ..graph.analysis import Analysis
+from ..graph.analysis import DataFlow
 from ..graph.function import Function
 from ..graph.model import Model
-from ..graph.node import Node, Tensor
+from ..graph.node import Node, Tensor, Use
 from ..graph.schema import AttrValue, GraphDef
 from ..graph.shapes import Shape
 from .client import TensorFlow, grouped, pack_attrs
@@ -41,7 +41,7 @@ class _Mirrored:
     fault: tuple[Node, str] | None = None  # a node, here or upstream, whose inputs do not fit it
 
 
-class Shapes(Analysis[_Mirrored]):
+class Shapes(DataFlow[_Mirrored]):
     def __init__(self, model: Model, tf: TensorFlow, assumed: dict[Tensor, Shape] | None = None) -> None:
         """`assumed` overrides the shapes of inputs, to try out others."""
         super().__init__(model)
@@ -92,20 +92,22 @@ class Shapes(Analysis[_Mirrored]):
         return [self.facts[node] for node in nodes]
 
     def needs(self, node: Node) -> Sequence[Node]:
-        tensors = [*node.inputs, *(node.former_inputs or {}).values(), *calls.sources(node)]
-        return [tensor.node for tensor in tensors if tensor.node.op not in ops.BACK_EDGES]
+        readers = [node, *(use.reader for use in calls.crossings(node))]
+        former = [tensor.node for reader in readers for tensor in (reader.former_inputs or {}).values()]
+        return [*super().needs(node), *(each for each in former if each.op not in ops.BACK_EDGES)]
 
     def compute(self, node: Node) -> _Mirrored:
-        linked = calls.sources(node)
-        sources = [self.facts[t.node] for t in (*node.inputs, *linked) if t.node in self.facts]
+        uses = [*(Use(node, position) for position in range(len(node.inputs))), *calls.crossings(node)]
+        sources = [fact for reader, position in uses if (fact := self.facts.get(reader.inputs[position].node))]
         unsettled = node.edited or node.is_draft or Tensor(node) in self._assumed
-        unsettled = unsettled or any(self._is_altered(node, position) for position in range(len(node.inputs)))
-        unsettled = unsettled or any(self.facts[t.node].unsettled for t in linked if t.node in self.facts)
+        unsettled = unsettled or any(self._is_altered(*use) for use in uses)
         outputs = node.outputs
         fact = _Mirrored(node, len(outputs), unsettled, sources)
         fact.narrowed = node.narrowed or any(source.narrowed for source in sources)
         claims = [] if unsettled else claimed(node)
         op, settings, inputs, known = self._recipe(node)
+        if unsettled and node.op in ops.LOOPS:
+            known = self._carried(node) or known
         known = [shapes.merged(*pair) for pair in zip_longest(known, claims)]
         types = [(tensor.dtype or dtypes.FLOAT32).enum for tensor in outputs]
         self._queue.append((fact, [fact.key, op, settings, inputs, types, known]))
@@ -143,6 +145,16 @@ class Shapes(Analysis[_Mirrored]):
             return node.op, pack_attrs(node), grouped(node, links), known
         except RunError:
             return None, [], [], []
+
+    def _carried(self, loop: Node) -> list[Shape]:
+        """The shapes that leave a loop, if each round gives its variables the shapes that its body takes."""
+        body = calls.attr_function(loop, "body")
+        if not body or not len(loop.inputs) == len(body.arguments) == len(body.outputs):
+            return []
+        taken, given = [self._known(Tensor(argument)) for argument in body.arguments], map(self._known, body.outputs)
+        if not all(map(shapes.implies, given, taken)):
+            return []
+        return list(map(shapes.common, map(self._known, loop.inputs), taken))
 
     def _fenced(self, tensor: Tensor, link: Any) -> Any:
         fence = _Mirrored(tensor.node, 1, False, [])
@@ -201,7 +213,7 @@ def drop_stale_claims(inferred: Shapes) -> None:
     model = inferred.model
     if not model.log:
         return
-    nodes = [node for graph in model.graphs() for node in graph.names.values() if node.live]
+    nodes = [node for graph in model.graphs() for node in (*graph.names.values(), *graph.results) if node.live]
     if not any(node.edited or node.former_inputs for node in nodes):
         return
     nodes = [n for n in nodes if "_output_shapes" in n.proto.attr or n.op in _CLAIMING]

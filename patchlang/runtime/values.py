@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ..diagnostics import MisfitError
 from ..graph import arrays, attrs, calls, ops, shapes, walk
-from ..graph.analysis import Analysis
+from ..graph.analysis import DataFlow
 from ..graph.arrays import Array
 from ..graph.frames import Contexts, loops
 from ..graph.node import Node, Tensor
@@ -30,7 +29,7 @@ class _Known:
     values: dict[int, Array] = field(default_factory=dict)  # by port; some may be known despite an obstacle
 
 
-class Values(Analysis[_Known]):
+class Values(DataFlow[_Known]):
     def __init__(self, inferred: Shapes) -> None:
         super().__init__(inferred.model)
         self.shapes, self._tf = inferred, inferred.tf
@@ -60,10 +59,6 @@ class Values(Analysis[_Known]):
         return node in self.facts and bool(self.facts[node].values)
 
     # Deciding
-
-    def needs(self, node: Node) -> Sequence[Node]:
-        linked = calls.sources(node) if self.model.library else []
-        return [tensor.node for tensor in (*node.inputs, *linked) if tensor.node.op not in ops.BACK_EDGES]
 
     def compute(self, node: Node) -> _Known:
         if node.op == "Const":

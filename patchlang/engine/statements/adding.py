@@ -22,9 +22,13 @@ from .places import declared, input_of, operand
 
 def add_node(statement: tree.AddNode, scope: Scope) -> None:
     editor = scope.job.editor
-    name, tensor = names.spelled(statement.name, scope), operand(statement.value, None, scope)
+    function, is_qualified, name = names.spelled(statement.name, scope).rpartition("::")
+    tensor = operand(statement.value, None, scope)
     with located(statement.name.span):
-        tensor = editor.add(tensor, Site.anywhere(tensor, scope.graph, name), name)
+        site = Site.anywhere(tensor, scope.graph, name)
+        if is_qualified:
+            site = site._replace(graph=names.function_named(function, editor.model))
+        tensor = editor.add(tensor, site, name)
     editor.offer(tensor.node)
 
 

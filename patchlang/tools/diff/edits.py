@@ -79,9 +79,9 @@ class Edits:
         for node in order:
             former = old.names.get(node.name)
             if former is None and not self._is_inlined(node, old):
-                yield Edit(
-                    [_owner(node)], f"add node {quoted(node.name)} = {self._built(node, old)}{self._place(node, old)}"
-                )
+                place = self._place(node, old)
+                name = quoted(node.name) if place else named(node)
+                yield Edit([_owner(node)], f"add node {name} = {self._built(node, old)}{place}")
             elif former and len(former.inputs) != len(node.inputs):
                 yield Edit([_owner(node)], f"replace {named(node)} with {self._built(node, old)}")
                 former = None
@@ -147,7 +147,8 @@ class Edits:
         ((reader, position),) = node.uses
         is_named_so = node.name == f"{reader.name}/{reader.input_name(position)}"
         is_plain = set(node.proto.attr) == {"dtype", "value"} and not node.proto.device
-        return is_named_so and is_plain and reader.name not in old.names and _owner(reader) not in self._spared
+        is_built = reader.name not in old.names or len(old.names[reader.name].inputs) != len(reader.inputs)
+        return is_named_so and is_plain and is_built and _owner(reader) not in self._spared
 
     def _built(self, node: Node, old: Graph) -> str:
         def operand(tensor: Tensor) -> str:

@@ -142,7 +142,8 @@ def _touched(original: Snapshot, steps: Sequence[Step]) -> defaultdict[Hashable,
     for index, step in enumerate(steps):
         for snapshot in step.snapshot.since(last):
             places: list[Hashable] = list(snapshot.changes)
-            if snapshot.header is not last.header:
+            places += [(function, name) for function, edit in snapshot.functions.items() for name in edit.changes]
+            if snapshot.base is not last.base:
                 old, new = _bodies(last.header), _bodies(snapshot.header)
                 places += [place for place in old | new if old.get(place) != new.get(place)]
             for place in places:
