@@ -112,7 +112,7 @@ def test_weights_of_the_users_own_are_not_replaced(net, cli):
 
 def test_functions_are_matched_although_each_export_numbers_them_anew(cli):
     old, same, new = (ending(lambda f=f: looping(lambda x: tf.tanh(x) * f)) for f in (2, 2, 3))
-    assert [text.split()[:2] for text in diffed(cli, old, same)[0]] == [["rename", "function"]] * 2
+    assert [text.split()[:2] for text in diffed(cli, old, same)[0]] == [["rename", "function"]]
     statements, result = diffed(cli, old, new)
-    assert statements[2].startswith("set value = 3.0") and "node_def" not in statements[-1]
+    assert statements[1].startswith("set value = 3.0") and "node_def" not in statements[-1]
     assert_close(run(result, "y", x=noise(2, 4)), run(new, "y", x=noise(2, 4)))

@@ -109,14 +109,14 @@ def _free_function_names(model: Model, header: GraphDef) -> tuple[GraphDef, dict
     return _with_names(header, renamed), renamed
 
 
-def rename_function(model: Model, old: str, new: str) -> None:
+def rename_functions(model: Model, renamed: dict[str, str]) -> None:
     model.store_functions()
-    callers, header = model.callers(model.main), _with_names(model.header, {old: new})
+    callers, header = model.callers(model.main), _with_names(model.header, renamed)
     model.remove_functions(set(model.library))
     model.put_header(header, with_versions=False)
     for node in callers:
         proto, was_edited = copied(node.proto), node.edited
-        _rename_calls(proto, {old: new})
+        _rename_calls(proto, renamed)
         model.main.set_op(node, proto.op)
         for key, attr in proto.attr.items():
             model.main.set_attr(node, key, attr)

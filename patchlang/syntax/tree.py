@@ -250,13 +250,12 @@ class Remove(Statement):
 
 @dataclass(eq=False)
 class RemoveFunction(Statement):
-    name: Literal
+    names: list[Literal]
 
 
 @dataclass(eq=False)
 class RenameFunction(Statement):
-    name: Literal
-    to: Literal
+    pairs: list[tuple[Literal, Literal]]  # an old name and its new one
 
 
 @dataclass(eq=False)

@@ -43,6 +43,11 @@ def selector(names: Sequence[str], among: Collection[str]) -> str:
     return f"{len(names)} {pattern}" if len(names) > 1 else pattern
 
 
+def for_all(keywords: str, items: Sequence[object]) -> list[str]:
+    """One statement with an item on each line, or none if there are no items."""
+    return [f"{keywords} " + ",\n    ".join(map(str, items))] if items else []
+
+
 def all_names(*models: Model) -> list[str]:
     """What a glob could match, which is also in functions."""
     return [name for _, name in {(graph.name, name) for m in models for graph in m.graphs() for name in graph.names}]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ...diagnostics import MisfitError, located
+from ...diagnostics import InputError, MisfitError, located
 from ...edit import drafts, merging, signatures
 from ...edit.literals import show
 from ...edit.placing import Site, check_name, pending, place
@@ -137,23 +137,32 @@ def remove(statement: tree.Remove, scope: Scope) -> None:
 
 def _function_named(name: tree.Literal, scope: Scope) -> str:
     if name.value not in (library := scope.job.model.library):
-        raise MisfitError(f"there is no function {name.value}", did_you_mean(str(name.value), library))
+        hint = did_you_mean(str(name.value), library)
+        raise MisfitError(f"there is no function {name.value}", hint, span=name.span)
     return str(name.value)
 
 
 def rename_function(statement: tree.RenameFunction, scope: Scope) -> None:
-    job, old, new = scope.job, _function_named(statement.name, scope), str(statement.to.value)
-    if not new or job.model.definition(new):
-        raise MisfitError(f'a function cannot be named "{new}"', "an op or a function has that name" if new else None)
-    merging.rename_function(job.model, old, new)
-    job.called = {new if name == old else name for name in job.called}
+    job, renamed, taken = scope.job, dict[str, str](), set[str]()
+    for name, to in statement.pairs:
+        old, new = _function_named(name, scope), str(to.value)
+        if not new or new in taken or job.model.definition(new):
+            hint = "an op or a function has that name" if new else None
+            raise MisfitError(f'a function cannot be named "{new}"', hint, span=to.span)
+        if old in renamed:
+            raise InputError(f"{old} is renamed twice", span=name.span)
+        renamed[old] = new
+        taken.add(new)
+    merging.rename_functions(job.model, renamed)
+    job.called = {renamed.get(name, name) for name in job.called}
 
 
 def remove_function(statement: tree.RemoveFunction, scope: Scope) -> None:
-    model, name = scope.job.model, _function_named(statement.name, scope)
-    if callers := model.callers_of(model.function(name)):
-        raise MisfitError(f"{name} is still called by {listing(callers)}")
-    model.remove_functions({name})
+    model, names = scope.job.model, [_function_named(name, scope) for name in statement.names]
+    for name in names:
+        if callers := model.callers_of(model.function(name)):
+            raise MisfitError(f"{name} is still called by {listing(callers)}")
+    model.remove_functions(set(names))
 
 
 def keep(statement: tree.Keep, scope: Scope) -> None:

@@ -27,7 +27,7 @@ from ...graph.snapshot import Snapshot
 from ...runtime.client import TensorFlow
 from ...syntax.parser import parse_patch
 from ...wording import listing
-from ..spelling import all_names, literal, named, selector
+from ..spelling import all_names, for_all, literal, named, selector
 from .edits import Edit, Edits, Owner, Weights
 from .likeness import Likeness
 from .renames import renames
@@ -83,8 +83,8 @@ class _Differ:
             try:
                 result = self._applied(statements) if statements else self._base
             except PatchlangError as error:
-                line = error.span.line if error.span else len(statements)
-                owners = edits[line - 1].owners if line <= len(edits) else ()
+                by_line = [edit.owners for edit in edits for _ in edit.text.split("\n")]
+                owners = by_line[error.span.line - 1] if error.span and error.span.line <= len(by_line) else ()
                 trouble = error.message
                 misfits += 1
                 if plan.is_all_literal:
@@ -171,7 +171,7 @@ class _Differ:
         yield from settings
         if plan.removed:
             yield f"remove {selector(list(plan.removed), all_names(self._base, new))}"
-        yield from (f"remove function {literal(name)}" for name in plan.removed_functions)
+        yield from for_all("remove function", list(map(literal, plan.removed_functions)))
 
 
 def _hollow(constant: Node) -> NodeDef:

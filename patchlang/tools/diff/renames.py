@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from ...graph import ops, walk
 from ...graph.model import Model
 from ...graph.node import Node
-from ..spelling import literal, quoted, scopes
+from ..spelling import for_all, literal, quoted, scopes
 from .likeness import Likeness, large_value
 
 
@@ -31,7 +31,7 @@ def renames(old: Model, new: Model, like: Likeness) -> list[str]:
         else:
             statements += [f"rename {quoted(name)} to {quoted(moves[name])}" for name in names]
         made.update(scope for name in names for scope in ("", *scopes(moves[name])))
-    return statements + list(_functions(old, new))
+    return statements + for_all("rename function", list(_functions(old, new)))
 
 
 def _functions(old: Model, new: Model) -> Iterator[str]:
@@ -46,7 +46,7 @@ def _functions(old: Model, new: Model) -> Iterator[str]:
     news = numbered(new, old)
     for stem, names in numbered(old, new).items():
         for name, to in zip(names, news[stem], strict=False):
-            yield f"rename function {literal(name)} to {literal(to)}"
+            yield f"{literal(name)} to {literal(to)}"
 
 
 def _pairs(old: Model, new: Model, like: Likeness) -> dict[Node, Node]:
