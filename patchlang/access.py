@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from .diagnostics import InputError, Source
+from .diagnostics import OUT_OF_MEMORY, InputError, Source
 
 _MAX_SOURCE_BYTES = 16 * 2**20
 _watchers: ContextVar[tuple[Callable[[Path, str], None], ...]] = ContextVar("watchers", default=())
@@ -47,7 +47,7 @@ def reporting_system_errors() -> Iterator[None]:
     except OSError as error:
         raise InputError(f"the system refuses: {error}") from None
     except MemoryError:
-        raise InputError("patchlang ran out of memory") from None
+        raise InputError(f"patchlang {OUT_OF_MEMORY}") from None
 
 
 def read_source(path: Path, name: str | None = None) -> Source:

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from .wording import printable
 
+OUT_OF_MEMORY = "ran out of memory"  # `build` looks for this, since a message outlasts the wrapping of its error
+
 _EXCERPT_WIDTH = 160
 
 

@@ -3,7 +3,7 @@
 import random
 
 import tensorflow as tf
-from support import ending, noise, placeholder
+from support import graph_of, noise, placeholder
 
 UNARY = [tf.tanh, tf.sin, tf.nn.relu, tf.negative, tf.identity, tf.nn.leaky_relu]
 BINARY = [tf.add, tf.subtract, tf.multiply, tf.maximum]
@@ -17,7 +17,7 @@ def random_graph(seed):
         x = placeholder()
         return _block(rng, [x], 8, 2, is_old) + x
 
-    return ending(define, old_control_flow=is_old, shapes=rng.random() < 0.5)
+    return graph_of(define, old_control_flow=is_old, shapes=rng.random() < 0.5)
 
 
 def _block(rng, known, steps, depth, is_old):

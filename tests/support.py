@@ -64,7 +64,7 @@ def patched(graph, text, **options):
     return patchlang.apply(graph, text=text, **options).graph
 
 
-def used(graph, name, keeps=True, x=None, output="y", tolerance=1e-5, **params):
+def patched_by_std(graph, name, keeps=True, x=None, output="y", tolerance=1e-5, **params):
     """The graph after a library patch, which must then have nothing left to do."""
     result = patchlang.apply(graph, f"std/{name}", params=params)
     assert patchlang.apply(result.graph, f"std/{name}", params=params, verify=False).graph == result.graph
@@ -73,7 +73,8 @@ def used(graph, name, keeps=True, x=None, output="y", tolerance=1e-5, **params):
     return result.graph
 
 
-def ending(define, **options):
+def graph_of(define, **options):
+    """The GraphDef that has what `define` returns as its output `y`."""
     return build(lambda: tf.identity(define(), name="y"), **options)
 
 
@@ -145,7 +146,7 @@ def exported(folder, seed=0, layers=None):
     return model
 
 
-def served(folder, signature="serving_default", **inputs):
+def served_outputs(folder, signature="serving_default", **inputs):
     """A signature's outputs, as the loader for sessions gives them."""
     with v1.Session(graph=tf.Graph(), config=v1.ConfigProto(allow_soft_placement=True)) as opened:
         ends = v1.saved_model.loader.load(opened, ["serve"], str(folder)).signature_def[signature]
@@ -153,7 +154,7 @@ def served(folder, signature="serving_default", **inputs):
         return opened.run(fetches, {ends.inputs[key].name: value for key, value in inputs.items()})
 
 
-def called(folder, signature="serving_default", **inputs):
+def loaded_outputs(folder, signature="serving_default", **inputs):
     """The same through `tf.saved_model.load`."""
     model = tf.saved_model.load(str(folder))
     return {

@@ -13,7 +13,7 @@ import psutil
 import pytest
 import yaml
 from make_model import make_model
-from support import ROOT, assert_close, called, noise, op_counts, read, run, save
+from support import ROOT, assert_close, loaded_outputs, noise, op_counts, read, run, save
 
 from patchlang.tools.build import lanes
 from patchlang.tools.build.config import read_config
@@ -55,7 +55,7 @@ def test_the_example_repo(cli):
         assert statuses(cli) == ["built", "built"] and statuses(cli) == ["skipped", "skipped"]
         graph = read("dist/colours-npu.pb")
         assert not op_counts(graph)["LeakyRelu"]
-        assert_close(run(graph, "output_0", image=image), called("models/colours", image=image)["output_0"])
+        assert_close(run(graph, "output_0", image=image), loaded_outputs("models/colours", image=image)["output_0"])
 
     workflow = yaml.safe_load(Path(".github/workflows/models.yml").read_text())
     (on_github,) = [step["run"] for step in workflow["jobs"]["build"]["steps"] if "build" in step.get("run", "")]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import build, ending, nodes, noise, patched, placeholder, refusal, run, v1, verdicts
+from support import build, graph_of, nodes, noise, patched, placeholder, refusal, run, v1, verdicts
 
 import patchlang
 
@@ -224,7 +224,7 @@ def test_a_new_extern_op_is_never_called_unchanged(net):
 
 @pytest.mark.parametrize("kind", ["rate", "keep_prob"])
 def test_dropout_is_fed_as_for_inference(kind):
-    graph = ending(
+    graph = graph_of(
         lambda: dense(tf.ensure_shape(v1.nn.dropout(placeholder(), **{kind: placeholder("p", None)}), [None, 4]))
     )
     assert verdicts(graph, "rewire input 0 of dense to x; expect unchanged")["y"].status == "unchanged"
@@ -254,7 +254,7 @@ def masked():
     ],
 )
 def test_changes_that_are_easy_to_miss(define, fault):
-    assert "has changed" in refusal(ending(define), f"{fault}; expect unchanged", 3)
+    assert "has changed" in refusal(graph_of(define), f"{fault}; expect unchanged", 3)
 
 
 @pytest.mark.parametrize(
@@ -270,5 +270,5 @@ def test_changes_that_are_easy_to_miss(define, fault):
     ],
 )
 def test_edits_that_only_look_like_changes(define, patch):
-    found = verdicts(ending(define), f"{patch}; expect unchanged").values()
+    found = verdicts(graph_of(define), f"{patch}; expect unchanged").values()
     assert {verdict.status for verdict in found} - {"gone"} == {"unchanged"}

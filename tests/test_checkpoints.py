@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, called, noise, op_counts, placeholder, read, restored, run, v1
+from support import assert_close, loaded_outputs, noise, op_counts, placeholder, read, restored, run, v1
 
 import patchlang
 
@@ -151,7 +151,7 @@ def test_freeze_keras(layers):
     graph, ids = patchlang.freeze("model").graph, np.array([[1, 2, 7, 3], [3, 3, 0, 1]])
     first = "init_all_tables" if "HashTableV2" in op_counts(graph) else None
     assert not [op for op in op_counts(graph) if "Var" in op or "PartitionedCall" in op]
-    assert_close(run(graph, "output_0", first=first, ids=ids), called("model", ids=ids)["output_0"])
+    assert_close(run(graph, "output_0", first=first, ids=ids), loaded_outputs("model", ids=ids)["output_0"])
 
 
 def test_a_saved_table_is_frozen_with_its_contents():

@@ -11,8 +11,8 @@ from google.protobuf import text_format
 from mutations import canonical, mutated
 from support import (
     assert_close,
-    called,
     diffed,
+    loaded_outputs,
     loads_in_the_c_api,
     noise,
     op_counts,
@@ -21,7 +21,7 @@ from support import (
     refusal,
     restored,
     run,
-    served,
+    served_outputs,
     v1,
     verdicts,
 )
@@ -141,7 +141,7 @@ def test_saved_models_and_checkpoints(row, cli):
     if row["runs"].startswith("no"):
         assert code and ("weights are missing" in err or "which TensorFlow does not know" in err)
     elif "counter" in row["path"]:
-        assert served("out", "incr_counter") == served(path, "incr_counter")
+        assert served_outputs("out", "incr_counter") == served_outputs(path, "incr_counter")
         assert "changes the variable counter" in cli("freeze", path, "--signature", "incr_counter", "-o", "out.pb")[2]
         assert "signatures incr_counter," in cli("freeze", path, "--signature", "get_counter", "-o", "out.pb")[1]
     elif row["kind"] == "savedmodel":
@@ -158,12 +158,12 @@ def same_saved_model(path):
     keys = {ends.inputs[key].name: key for key in sorted(ends.inputs, reverse=True)}.values()  # one for each tensor
     inputs = {key: sample(ends.inputs[key], key) for key in keys}
     inputs = {"inputs": np.array([b""], object)} if "taxi" in str(path) else inputs  # an Example with no features
-    expected, graph = served(path, **inputs), patchlang.freeze(path).graph
+    expected, graph = served_outputs(path, **inputs), patchlang.freeze(path).graph
     first = "init_all_tables" if any(node.name == "init_all_tables" for node in graph.node) else None
     frozen = {key: run(graph, key, inputs, first=first) for key in expected}
     assert loads_in_the_c_api("out")
     # Python's loader cannot take the one's old optimiser, patched or not, nor the other's doubled input.
-    loaders = [served] if path.name in ("nmp", "model_types_test") else [served, called]
+    loaders = [served_outputs] if path.name in ("nmp", "model_types_test") else [served_outputs, loaded_outputs]
     for found in (*(load("out", **inputs) for load in loaders), frozen):
         for key, value in expected.items():
             assert np.allclose(found[key], value, atol=1e-5) if value.dtype.kind == "f" else (found[key] == value).all()

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 import tensorflow as tf
-from support import ending, noise, placeholder, save
+from support import graph_of, noise, placeholder, save
 
 ROUNDS = int(os.environ.get("PATCHLANG_ROUNDS", 4))
 PATCHES = [f"set op = {op} on Tanh()" for op in ("Sin", "Cos")]
@@ -34,7 +34,7 @@ def versions(request):
     module = tf.Module()
     module.w = tf.Variable(noise(4, 2_000_000))
     if request.param == "file":
-        save(ending(lambda: tf.tanh(placeholder()) @ noise(4, 2_000_000)), "model")
+        save(graph_of(lambda: tf.tanh(placeholder()) @ noise(4, 2_000_000)), "model")
     else:
         module.f = tf.function(lambda x: tf.tanh(x) @ module.w, [tf.TensorSpec([1, 4])])
         tf.saved_model.save(module, "model", module.f)

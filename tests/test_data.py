@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, ending, noise, patched, placeholder, read, refusal, run, save
+from support import assert_close, graph_of, noise, patched, placeholder, read, refusal, run, save
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 8, 8, 3), np.uint8)
 
@@ -22,7 +22,7 @@ def _pictures(_own_folder):
 
 def fed(cli, shape, *options, dtype=tf.float32):
     """What the input is given."""
-    code, _, err = cli("run", save(ending(lambda: placeholder(shape=shape, dtype=dtype))), *options, "-o", "y.npy")
+    code, _, err = cli("run", save(graph_of(lambda: placeholder(shape=shape, dtype=dtype))), *options, "-o", "y.npy")
     assert code == 0, err
     return np.load("y.npy")
 
@@ -50,12 +50,12 @@ def test_a_sound(cli):
     Path("a.wav").write_bytes(wave := tf.audio.encode_wav(sound, 16000).numpy())
     assert_close(fed(cli, [None, 120], "--feed", "x=a.wav"), np.pad(sound.mean(1), (0, 20))[None], 1e-3)
     assert_close(fed(cli, [60, 2], "--feed", "x=a.wav"), sound[:60], 1e-3)
-    graph = ending(lambda: tf.strings.length(placeholder(shape=[], dtype=tf.string)))
+    graph = graph_of(lambda: tf.strings.length(placeholder(shape=[], dtype=tf.string)))
     patched(graph, f'feed x = load("a.wav"); expect y equals {len(wave)}')
 
 
 def test_the_check_gives_the_worst_sample_and_the_top_class(cli):
-    graph = ending(
+    graph = graph_of(
         lambda: tf.nn.softmax(tf.tanh(tf.reshape(placeholder(shape=[1, 8, 8, 3]), [1, -1]) @ noise(192, 6) / 900))
     )
     out = cli("apply", save(graph), "-e", "set op = Sin on Tanh", "--feed", "x=all pics", "--json")[1]
@@ -69,7 +69,7 @@ def test_the_check_gives_the_worst_sample_and_the_top_class(cli):
 
 
 def test_a_patch_computes_on_each_sample():
-    graph = ending(lambda: placeholder(shape=[1, 8, 8, 3]) * 2)
+    graph = graph_of(lambda: placeholder(shape=[1, 8, 8, 3]) * 2)
     patched(graph, 'feed x = load("list.txt") / 255 - 0.5; expect y equals load("all pics") / 127.5 - 1')
     assert "is not as expected" in refusal(
         graph, 'feed x = load("list.txt"); expect y equals 2.0 * load("all pics/cats/0.png")', 3
@@ -77,7 +77,7 @@ def test_a_patch_computes_on_each_sample():
 
 
 def test_bad_samples_are_named(cli):
-    save(ending(lambda: placeholder(shape=[1, 8, 8, 3]) * placeholder("z", [1, 8, 8, 3])))
+    save(graph_of(lambda: placeholder(shape=[1, 8, 8, 3]) * placeholder("z", [1, 8, 8, 3])))
     Path("short.txt").write_text("all pics/cats/0.png\nall pics/cats/1.png\n")
     assert "but another input has" in cli("run", "model.pb", "--feed", "x=list.txt", "--feed", "z=short.txt")[2]
     Path("all pics/cats/3.png").write_bytes(b"\x89PNG\0")
@@ -127,4 +127,4 @@ def test_inputmeta(steps, expected, layout, cli):
 
 def test_a_mistake_in_inputmeta_is_reported_at_its_line(cli):
     Path("inputmeta.yml").write_text(INPUTMETA.format(layout="hwc", shape=[1], steps="scale: 1"))
-    assert "inputmeta.yml:13:15" in cli("run", save(ending(placeholder)), "--inputmeta", "inputmeta.yml")[2]
+    assert "inputmeta.yml:13:15" in cli("run", save(graph_of(placeholder)), "--inputmeta", "inputmeta.yml")[2]

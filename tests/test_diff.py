@@ -7,7 +7,7 @@ import keras
 import pytest
 import tensorflow as tf
 from mutations import canonical, mutated
-from support import assert_close, diffed, ending, exported, noise, patched, placeholder, read, run, trained
+from support import assert_close, diffed, exported, graph_of, noise, patched, placeholder, read, run, trained
 
 
 def looping(activation=tf.tanh):
@@ -20,8 +20,8 @@ GRAPHS = {
     "keras": lambda: trained(
         keras.layers.Conv2D(4, 3, activation="relu"), keras.layers.BatchNormalization(), keras.layers.Flatten()
     ),
-    "functions": lambda: ending(lambda: tf.function(tf.sigmoid)(looping()), shapes=True),
-    "TF1 loop": lambda: ending(looping, old_control_flow=True, shapes=True),
+    "functions": lambda: graph_of(lambda: tf.function(tf.sigmoid)(looping()), shapes=True),
+    "TF1 loop": lambda: graph_of(looping, old_control_flow=True, shapes=True),
 }
 
 
@@ -66,7 +66,7 @@ def test_an_edit_is_seen_for_what_it_is(statements, net, cli):
     ],
 )
 def test_an_edit_inside_a_function_is_said_as_one(statements, cli):
-    old = ending(looping)
+    old = graph_of(looping)
     (body,) = (f.signature.name for f in old.library.function if "body" in f.signature.name)
     statements = [text.replace("BODY", body) for text in statements]
     new = patched(old, "\n".join(statements))
@@ -76,7 +76,7 @@ def test_an_edit_inside_a_function_is_said_as_one(statements, cli):
 
 
 def test_graphs_that_share_little(net, cli):
-    graphs = [net, GRAPHS["functions"](), ending(lambda: looping(tf.sin)), GRAPHS["TF1 loop"](), copy.deepcopy(net)]
+    graphs = [net, GRAPHS["functions"](), graph_of(lambda: looping(tf.sin)), GRAPHS["TF1 loop"](), copy.deepcopy(net)]
     graphs[-1].versions.producer, graphs[-1].node[5].op = 27, "UnknownOp"
     for old, new in zip(graphs, graphs[1:] + graphs[:1], strict=True):
         assert canonical(diffed(cli, old, new)[1]) == canonical(new)
@@ -111,7 +111,7 @@ def test_weights_of_the_users_own_are_not_replaced(net, cli):
 
 
 def test_functions_are_matched_although_each_export_numbers_them_anew(cli):
-    old, same, new = (ending(lambda f=f: looping(lambda x: tf.tanh(x) * f)) for f in (2, 2, 3))
+    old, same, new = (graph_of(lambda f=f: looping(lambda x: tf.tanh(x) * f)) for f in (2, 2, 3))
     assert [text.split()[:2] for text in diffed(cli, old, same)[0]] == [["rename", "function"]]
     statements, result = diffed(cli, old, new)
     assert statements[1].startswith("set value = 3.0") and "node_def" not in statements[-1]

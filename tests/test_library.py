@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import ROOT, assert_close, ending, nodes, noise, op_counts, placeholder, run, used, v1
+from support import ROOT, assert_close, graph_of, nodes, noise, op_counts, patched_by_std, placeholder, run, v1
 
 import patchlang
 from patchlang.syntax.library import library
@@ -16,7 +16,7 @@ X, BYTES = noise(2, 3, 4, 5) * 4, np.uint8([1, 9, 80, 200, 7])
 
 @pytest.mark.parametrize("name", library())
 def test_a_patch_with_nothing_to_do_changes_nothing(name):
-    graph = ending(lambda: tf.tanh(tf.matmul(placeholder(), noise(4, 4)) + noise(4)))
+    graph = graph_of(lambda: tf.tanh(tf.matmul(placeholder(), noise(4, 4)) + noise(4)))
     graph = patchlang.apply(graph, text="bypass y; unset defaults on all *; outputs y").graph
     nodes(graph)["y"].CopyFrom(v1.NodeDef(name="y", op="Sin", input=["Tanh"], attr={"T": nodes(graph)["y"].attr["T"]}))
     assert patchlang.apply(graph, name).graph == graph
@@ -91,9 +91,9 @@ LOWERINGS_OF_FIXED_SHAPES = [
     [(*each, 2) for each in LOWERINGS + LOWERINGS_OF_FIXED_SHAPES] + [(*each, None) for each in LOWERINGS],
 )
 def test_lowering(name, op, define, batch):
-    original = ending(lambda: define(placeholder(shape=[batch, 3, 4, 5])))
+    original = graph_of(lambda: define(placeholder(shape=[batch, 3, 4, 5])))
     assert op in op_counts(original)
-    assert op not in op_counts(used(original, f"lower/{name}", x=X))
+    assert op not in op_counts(patched_by_std(original, f"lower/{name}", x=X))
 
 
 def test_every_lowering_is_tested():
@@ -102,8 +102,8 @@ def test_every_lowering_is_tested():
 
 
 def test_float_input():
-    original = ending(lambda: tf.cast(placeholder(dtype=tf.uint8), tf.float32) * noise(4))
-    graph = used(original, "float-input", x=BYTES[None, :4])
+    original = graph_of(lambda: tf.cast(placeholder(dtype=tf.uint8), tf.float32) * noise(4))
+    graph = patched_by_std(original, "float-input", x=BYTES[None, :4])
     assert "Cast" not in op_counts(graph) and nodes(graph)["x"].attr["dtype"].type == tf.float32
 
 
@@ -112,7 +112,7 @@ def test_merge_reshapes():
         x = tf.nn.relu(tf.nn.conv1d(placeholder(shape=[None, 6, 3]), noise(2, 3, 4), 1, "SAME") + noise(4))
         return tf.nn.conv1d(x, noise(2, 4, 2), 1, "SAME")
 
-    assert op_counts(used(ending(define), "merge-reshapes", x=noise(2, 6, 3)))["Squeeze"] == 1
+    assert op_counts(patched_by_std(graph_of(define), "merge-reshapes", x=noise(2, 6, 3)))["Squeeze"] == 1
 
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3), np.uint8)
@@ -130,7 +130,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3), np.uint8)
 )
 @pytest.mark.parametrize("first", [False, True], ids=["NHWC", "NCHW"])
 def test_preprocess(params, given, expected, first):
-    original = ending(lambda: placeholder(shape=[None, 3, 8, 8] if first else [None, 8, 8, 3]) * 2)
+    original = graph_of(lambda: placeholder(shape=[None, 3, 8, 8] if first else [None, 8, 8, 3]) * 2)
     graph = patchlang.apply(original, "std/preprocess", params={"layout": "NHWC"} | params).graph
     assert_close(run(graph, "y", x=given), 2 * (expected.transpose(0, 3, 1, 2) if first else expected))
 
@@ -141,9 +141,9 @@ def test_preprocess(params, given, expected, first):
      ("half-weights", {}, 0.55, 1e-3), ("round-weights", {"levels": 64}, 0.4, 1e-1)],
 )  # fmt: skip
 def test_smaller_weights(name, params, share, tolerance):
-    original = ending(lambda: tf.matmul(placeholder(shape=[None, 128]), noise(128, 128)) + noise(128))
-    graph = used(original, name, x=noise(2, 128), tolerance=tolerance, **params)
+    original = graph_of(lambda: tf.matmul(placeholder(shape=[None, 128]), noise(128, 128)) + noise(128))
+    graph = patched_by_std(original, name, x=noise(2, 128), tolerance=tolerance, **params)
     sizes = [len(zlib.compress(g.SerializeToString())) if "round" in name else g.ByteSize() for g in (graph, original)]
     assert sizes[0] < share * sizes[1]
     assert "changed by" in str(patchlang.apply(original, f"std/{name}", params=params).report) or tolerance < 1e-3
-    assert used(graph, "deploy", False).ByteSize() <= graph.ByteSize()
+    assert patched_by_std(graph, "deploy", False).ByteSize() <= graph.ByteSize()

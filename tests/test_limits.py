@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from support import ending, op_counts, patched, placeholder, refusal, save, v1
+from support import graph_of, op_counts, patched, placeholder, refusal, save, v1
 
 
 def doubling(first, step):
@@ -79,7 +79,7 @@ def test_contents(net, cli, name, text, command, message):
 
 
 def test_functions_that_double_are_not_inlined():
-    graph, floats = ending(placeholder), [{"name": "x", "type": 1}]
+    graph, floats = graph_of(placeholder), [{"name": "x", "type": 1}]
     for level in range(40):
         op, result = (f"f{level - 1}", "y") if level else ("Neg", "y")
         body = [{"name": "a", "op": op, "input": ["x"]}, {"name": "b", "op": op, "input": [f"a:{result}:0"]}]
@@ -94,5 +94,5 @@ def test_passes_leave_what_is_too_large():
         x = tf.while_loop(lambda i, _: i < 10_001, lambda i, x: (i + 1, tf.sin(x)), (0, placeholder()))[1]
         return x + tf.reduce_sum(x[0, 0] * tf.tile(tf.constant([1.0, 2.0]), [10**6]))
 
-    counts = op_counts(patched(ending(define), "unroll loops; fold constants", verify=False))
+    counts = op_counts(patched(graph_of(define), "unroll loops; fold constants", verify=False))
     assert counts["StatelessWhile"] == counts["Tile"] == 1

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, ending, noise, op_counts, patched, placeholder, run, trained, v1
+from support import assert_close, graph_of, noise, op_counts, patched, placeholder, run, trained, v1
 
 X = noise(3, 4)
 FLOW = {"Switch", "Merge", "Enter", "Exit", "While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase"}
@@ -25,7 +25,7 @@ def test_constants_fold_with_what_shapes_make_constant():
         left, right = tf.split(tf.sqrt(tf.identity(abs(noise(8)))), 2)
         return tf.reshape(x * left / width + right, [tf.raw_ops.Shape(input=x)[0], 2, 2])
 
-    counts = op_counts(passed(ending(define), "fold constants"))
+    counts = op_counts(passed(graph_of(define), "fold constants"))
     assert not {"Sqrt", "Split", "Cast"} & set(counts) and counts["Shape"] == 1
 
 
@@ -41,7 +41,7 @@ def test_constants_fold_with_what_shapes_make_constant():
     ],
 )
 def test_what_folding_would_enlarge_stays(weights, op):
-    assert op in op_counts(passed(ending(lambda: placeholder() * weights()), "fold constants"))
+    assert op in op_counts(passed(graph_of(lambda: placeholder() * weights()), "fold constants"))
 
 
 def test_a_loop_over_constants_keeps_its_tensor_arrays_in_order():
@@ -49,7 +49,7 @@ def test_a_loop_over_constants_keeps_its_tensor_arrays_in_order():
         x = placeholder()
         return tf.scan(lambda total, row: total * x + row, noise(3, 4), x) + tf.scan(tf.add, noise(3, 4))[-1]
 
-    assert op_counts(passed(ending(define, old_control_flow=True), "fold constants"))["LoopCond"] == 1
+    assert op_counts(passed(graph_of(define, old_control_flow=True), "fold constants"))["LoopCond"] == 1
 
 
 def test_a_shared_constant_is_not_copied():
@@ -57,7 +57,7 @@ def test_a_shared_constant_is_not_copied():
         x, w = placeholder(), tf.constant(noise(4, 4))
         return x @ tf.identity(w) @ tf.identity(w)
 
-    assert op_counts(passed(ending(define), "fold constants"))["Const"] == 1
+    assert op_counts(passed(graph_of(define), "fold constants"))["Const"] == 1
 
 
 def test_inputs_and_random_ops_neither_fold_nor_merge():
@@ -65,7 +65,7 @@ def test_inputs_and_random_ops_neither_fold_nor_merge():
         defaults = [v1.placeholder_with_default(1.0, []) for _ in range(2)]
         return placeholder() * sum(defaults) + placeholder("x2") + tf.random.normal([4]) - tf.random.normal([4])
 
-    counts = op_counts(patched(ending(define), "fold constants; merge duplicates"))
+    counts = op_counts(patched(graph_of(define), "fold constants; merge duplicates"))
     assert counts["Placeholder"] == counts["PlaceholderWithDefault"] == counts["RandomStandardNormal"] == 2
 
 
@@ -79,7 +79,7 @@ def test_constants_fold_inside_loops_and_branches(old):
 
         return tf.while_loop(lambda i, _: i < 3, body, (0, placeholder()))[1]
 
-    assert "Sqrt" not in op_counts(passed(ending(define, old_control_flow=old), "fold constants"))
+    assert "Sqrt" not in op_counts(passed(graph_of(define, old_control_flow=old), "fold constants"))
 
 
 def test_duplicates_merge_all_the_way_down():
@@ -89,7 +89,7 @@ def test_duplicates_merge_all_the_way_down():
             tf.tanh(x * noise(4)) * tf.tanh(tf.constant(noise(4)) * x) + tf.nn.leaky_relu(x, 0.1) + tf.nn.leaky_relu(x)
         )
 
-    counts = op_counts(passed(ending(define), "merge duplicates"))
+    counts = op_counts(passed(graph_of(define), "merge duplicates"))
     assert (counts["Const"], counts["Tanh"], counts["LeakyRelu"]) == (1, 1, 2)
 
 
@@ -107,7 +107,7 @@ def test_constant_branches_fold(old, flag):
 
         return tf.cond(constant, nested, looped) * tf.cond(constant, lambda: 5.0, lambda: 7.0)
 
-    counts = op_counts(passed(ending(define, old_control_flow=old), "fold branches"))
+    counts = op_counts(passed(graph_of(define, old_control_flow=old), "fold branches"))
     assert ("Sin" in counts, "Sum" in counts) == (not flag, flag)
     assert counts["Merge"] + counts["StatelessIf"] + counts["StatelessWhile"] <= 2
 
@@ -117,7 +117,7 @@ def test_a_constant_case_folds():
         x = placeholder()
         return tf.switch_case(tf.raw_ops.Neg(x=-1), [lambda: tf.sin(x), lambda: tf.tanh(x), lambda: x])
 
-    assert not (FLOW | {"Sin"}) & set(op_counts(passed(ending(define), "fold branches")))
+    assert not (FLOW | {"Sin"}) & set(op_counts(passed(graph_of(define), "fold branches")))
 
 
 def test_functions_are_inlined_also_within_loops():
@@ -125,7 +125,7 @@ def test_functions_are_inlined_also_within_loops():
     outer = tf.function(
         lambda x: tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, sum(inner(x))), (0, inner(x)[0]))[1]
     )
-    graph = passed(ending(lambda: outer(outer(placeholder()))), "inline functions")
+    graph = passed(graph_of(lambda: outer(outer(placeholder()))), "inline functions")
     assert not [op for op in op_counts(graph) if "Call" in op] and len(graph.library.function) == 2
 
 
@@ -142,7 +142,7 @@ def test_inlining_keeps_effects_and_their_order():
         tf.group(total.initializer, name="setup")
         return result
 
-    graph = patched(ending(define), "outputs y; inline functions; expect unchanged")
+    graph = patched(graph_of(define), "outputs y; inline functions; expect unchanged")
     assert not graph.library.function
     assert_close(run(graph, "y", x=X, first="setup"), X * 3 * 7)
 
@@ -171,7 +171,7 @@ def appended(x):
 @BOTH_FORMS
 @pytest.mark.parametrize("loop", [scanned, nested_loops, never, appended, lambda x: scanned(tf.transpose(scanned(x)))])
 def test_loops_unroll_to_plain_tensors(old, loop):
-    graph = passed(ending(lambda: loop(placeholder(shape=[3, 4])), old_control_flow=old), "unroll loops")
+    graph = passed(graph_of(lambda: loop(placeholder(shape=[3, 4])), old_control_flow=old), "unroll loops")
     assert not [op for op in op_counts(graph) if op in FLOW or op.startswith("Tensor")]
     assert not graph.library.function
 
@@ -181,13 +181,13 @@ def test_a_branch_within_an_unrolled_loop_stays_a_branch(old):
     def body(i, x):
         return i + 1, x * tf.cond(tf.reduce_sum(x) > 0, lambda: -2.0, lambda: 0.5)
 
-    graph = ending(lambda: tf.while_loop(lambda i, _: i < 3, body, (0, placeholder()))[1], old_control_flow=old)
+    graph = graph_of(lambda: tf.while_loop(lambda i, _: i < 3, body, (0, placeholder()))[1], old_control_flow=old)
     assert op_counts(passed(graph, "unroll loops"))["Merge" if old else "StatelessIf"] == 3
 
 
 @BOTH_FORMS
 def test_a_loop_of_unknown_length_stays(old):
-    graph = ending(lambda: tf.map_fn(tf.tanh, placeholder()), old_control_flow=old)
+    graph = graph_of(lambda: tf.map_fn(tf.tanh, placeholder()), old_control_flow=old)
     assert patched(graph, "unroll loops") == graph
 
 

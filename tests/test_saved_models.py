@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 from support import (
     assert_close,
-    called,
     exported,
+    loaded_outputs,
     loads_in_the_c_api,
     noise,
     op_counts,
@@ -19,7 +19,7 @@ from support import (
     read,
     refusal,
     run,
-    served,
+    served_outputs,
     v1,
 )
 
@@ -44,7 +44,7 @@ def steeper(model):
 
 def everywhere(folder, output, expected, **inputs):
     assert loads_in_the_c_api(folder)
-    for load in (called, served):
+    for load in (loaded_outputs, served_outputs):
         assert_close(load(folder, **inputs)[output], expected)
 
 
@@ -192,7 +192,7 @@ def test_signatures_follow_the_edit(patch, inputs, output, expected, as_text):
     report = patchlang.apply("model", text=patch, output="out").report
     assert "left out the graph with the tags gpu,serve" in str(report)
     assert Path("out/saved_model.pbtxt").exists() == as_text and loads_in_the_c_api("out")
-    assert_close(served("out", **inputs)[output], expected)
+    assert_close(served_outputs("out", **inputs)[output], expected)
     assert list(tf.saved_model.load("out").signatures["serving_default"].structured_outputs) == [output]
 
 
@@ -247,7 +247,7 @@ def test_every_command_takes_a_saved_model(classifier, cli):
 def test_keras_files(classifier, name, cli):
     classifier[1].save(name)
     assert cli("apply", name, "-e", STEEPER)[0] == 0
-    assert_close(served("model.patched", image=IMAGES)["output_0"], steeper(classifier[1]))
+    assert_close(served_outputs("model.patched", image=IMAGES)["output_0"], steeper(classifier[1]))
 
 
 @pytest.mark.parametrize("name", ["model.keras", "model.h5"])

@@ -3,7 +3,7 @@
 import keras
 import pytest
 import tensorflow as tf
-from support import ending, noise, op_counts, placeholder, trained, used, v1
+from support import graph_of, noise, op_counts, patched_by_std, placeholder, trained, v1
 
 IMAGE = noise(2, 8, 8, 8)  # all sizes alike, so that a mistaken axis is no shape error
 
@@ -53,7 +53,7 @@ def test_a_batch_norm_is_folded(layer, layout, form, bias):
             y += offsets.reshape([-1, 1, 1] if layout == "NCHW" else [-1])
         return normed(y, layout, form)
 
-    counts = op_counts(used(ending(define), "fold-batch-norms", x=IMAGE))
+    counts = op_counts(patched_by_std(graph_of(define), "fold-batch-norms", x=IMAGE))
     assert not {"Mul", "Rsqrt", "FusedBatchNormV3", "AddV2", "Sub", "RealDiv"} & set(counts) and counts["BiasAdd"] == 1
 
 
@@ -62,7 +62,7 @@ def test_a_shared_kernel_stays_right_for_the_other_convolution():
         x, kernel = image(), tf.constant(noise(1, 1, 8, 8))
         return normed(tf.nn.conv2d(x, kernel, 1, "SAME"), "NHWC", "fused") + tf.nn.conv2d(x, kernel, 1, "SAME")
 
-    assert "FusedBatchNormV3" not in op_counts(used(ending(define), "fold-batch-norms", x=IMAGE))
+    assert "FusedBatchNormV3" not in op_counts(patched_by_std(graph_of(define), "fold-batch-norms", x=IMAGE))
 
 
 @pytest.mark.parametrize(
@@ -77,21 +77,21 @@ def test_a_shared_kernel_stays_right_for_the_other_convolution():
     ids=["shared result", "per column", "other layout", "after an activation", "plain bias"],
 )
 def test_what_is_not_folded(define):
-    graph = ending(lambda: define(LAYERS["conv"](image(), "NHWC")))
-    assert used(graph, "fold-batch-norms", False) == graph
+    graph = graph_of(lambda: define(LAYERS["conv"](image(), "NHWC")))
+    assert patched_by_std(graph, "fold-batch-norms", False) == graph
 
 
 @pytest.mark.parametrize(
     "layer", [keras.layers.Flatten, lambda: keras.layers.Reshape([4, -1]), lambda: keras.layers.Dense(3)]
 )
 def test_keras_shapes_become_constant_and_the_batch_stays_free(layer):
-    graph = used(trained(layer(), shape=(8, 8, 8)), "static-shapes", x=noise(5, 8, 8, 8), output="Identity")
+    graph = patched_by_std(trained(layer(), shape=(8, 8, 8)), "static-shapes", x=noise(5, 8, 8, 8), output="Identity")
     assert not {"Shape", "Pack", "ConcatV2"} & set(op_counts(graph))
 
 
 def test_shapes_that_are_really_free_stay():
-    graph = ending(lambda: (lambda x: tf.reshape(x, [tf.shape(x)[0], tf.shape(x)[1], 64]))(image([None, None, 8, 8])))
-    assert used(graph, "static-shapes", False) == graph
+    graph = graph_of(lambda: (lambda x: tf.reshape(x, [tf.shape(x)[0], tf.shape(x)[1], 64]))(image([None, None, 8, 8])))
+    assert patched_by_std(graph, "static-shapes", False) == graph
 
 
 def test_channels_first_layers_and_the_transposes_between_them_go():
@@ -103,7 +103,7 @@ def test_channels_first_layers_and_the_transposes_between_them_go():
         x = tf.nn.max_pool2d(tf.pad(x, [[0, 0], [0, 0], [1, 2], [0, 1]]), [2, 3], [2, 1], "VALID", "NCHW")
         return tf.reduce_mean(x * tf.sigmoid(tf.reduce_max(x, [2, 3], keepdims=True)), [2, 3])
 
-    graph = used(ending(define), "nhwc", x=IMAGE)
+    graph = patched_by_std(graph_of(define), "nhwc", x=IMAGE)
     assert "NCHW" not in str(graph) and op_counts(graph)["Transpose"] == 1
 
 
@@ -119,8 +119,8 @@ def test_channels_first_layers_and_the_transposes_between_them_go():
     ids=["conv", "depthwise", "conv1d"],
 )
 def test_sandwiches_become_dilated(layer, padding, size):
-    original = ending(lambda: layer(image([None, size, size, 8]), padding))
-    graph = used(original, "dilated-convs", x=noise(2, 9, 9, 8))
+    original = graph_of(lambda: layer(image([None, size, size, 8]), padding))
+    graph = patched_by_std(original, "dilated-convs", x=noise(2, 9, 9, 8))
     assert "SpaceToBatchND" in op_counts(original) and not {"SpaceToBatchND", "Shape", "Pad"} & set(op_counts(graph))
 
 
@@ -129,5 +129,5 @@ def test_a_sandwich_with_other_padding():
         x = tf.space_to_batch(image(), [2, 2], [[4, 0], [2, 2]])
         return tf.batch_to_space(tf.nn.conv2d(x, noise(3, 3, 8, 4), 1, "VALID"), [2, 2], [[0, 0], [0, 1]])
 
-    graph = used(ending(define), "dilated-convs", x=IMAGE)
+    graph = patched_by_std(graph_of(define), "dilated-convs", x=IMAGE)
     assert "SpaceToBatchND" not in op_counts(graph)

@@ -4,7 +4,20 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, build, ending, nodes, noise, op_counts, placeholder, refusal, run, trained, used, v1
+from support import (
+    assert_close,
+    build,
+    graph_of,
+    nodes,
+    noise,
+    op_counts,
+    patched_by_std,
+    placeholder,
+    refusal,
+    run,
+    trained,
+    v1,
+)
 from tensorflow.python.framework import convert_to_constants
 
 import patchlang
@@ -37,19 +50,21 @@ KEEPS = {
 @pytest.mark.parametrize("keep", KEEPS)
 @pytest.mark.parametrize("spelling", DROPOUTS)
 def test_dropout_goes_with_its_rescaling(spelling, keep):
-    graph = used(ending(lambda: DROPOUTS[spelling](tf.tanh(placeholder()), KEEPS[keep]())), "strip-training", False)
+    graph = patched_by_std(
+        graph_of(lambda: DROPOUTS[spelling](tf.tanh(placeholder()), KEEPS[keep]())), "strip-training", False
+    )
     assert set(op_counts(graph)) == {"Placeholder", "Tanh", "Identity"} and "p" not in nodes(graph)
     assert_close(run(graph, "y", x=X), np.tanh(X))
 
 
 def test_keras_3_dropout():
-    graph = used(ending(lambda: keras.random.dropout(tf.tanh(placeholder()), 0.3, seed=1)), "deploy", False)
+    graph = patched_by_std(graph_of(lambda: keras.random.dropout(tf.tanh(placeholder()), 0.3, seed=1)), "deploy", False)
     assert_close(run(graph, "y", x=X), np.tanh(X))
 
 
 def test_a_mask_without_the_matching_scale_is_no_dropout():
-    graph = ending(lambda: (lambda x: x / 3.0 * tf.floor(0.5 + uniform(x)))(placeholder()))
-    assert used(graph, "strip-training", False) == graph
+    graph = graph_of(lambda: (lambda x: x / 3.0 * tf.floor(0.5 + uniform(x)))(placeholder()))
+    assert patched_by_std(graph, "strip-training", False) == graph
 
 
 @pytest.mark.parametrize("old", [True, False])
@@ -58,7 +73,7 @@ def test_the_learning_phase_is_switched_off(old):
         x, flag = placeholder(), v1.placeholder_with_default(False, [], "dropout_1/keras_learning_phase")
         return tf.cond(flag, lambda: x + tf.random.normal([4]), lambda: x * 2)
 
-    graph = used(ending(define, old_control_flow=old), "deploy", x=X)
+    graph = patched_by_std(graph_of(define, old_control_flow=old), "deploy", x=X)
     assert set(op_counts(graph)) == {"Placeholder", "Const", "Mul", "Identity"}
 
 
@@ -84,7 +99,7 @@ def frozen_with_updates(fused, flagged):
 
         return tf.cond(placeholder("is_training", [], tf.bool), learn, infer) if flagged else learn()
 
-    graph = ending(define, old_control_flow=True)
+    graph = graph_of(define, old_control_flow=True)
     kept = v1.graph_util.extract_sub_graph(graph, ["y"])
     for node, value in zip([n for n in kept.node if n.op == "VariableV2"], (MEAN, VARIANCE), strict=True):
         node.CopyFrom(v1.NodeDef(name=node.name, op="Const", attr={"dtype": node.attr["dtype"]}))
@@ -98,7 +113,7 @@ def test_what_freezing_broke_is_mended(fused, flagged):
     original = frozen_with_updates(fused, flagged)
     with pytest.raises(ValueError, match="float_ref"):
         run(original, "y", x=IMAGE)
-    assert_close(run(used(original, "strip-training", False), "y", x=IMAGE), NORMED)
+    assert_close(run(patched_by_std(original, "strip-training", False), "y", x=IMAGE), NORMED)
 
 
 def test_a_resource_switch_on_a_constant_is_mended():
@@ -106,9 +121,9 @@ def test_a_resource_switch_on_a_constant_is_mended():
         x, weights = placeholder(), v1.Variable(noise(4), name="w")
         return tf.cond(tf.reduce_sum(x) > 0, lambda: x * weights, lambda: x + tf.gather(weights, 1))
 
-    graph = v1.graph_util.extract_sub_graph(ending(define, old_control_flow=True), ["y"])
+    graph = v1.graph_util.extract_sub_graph(graph_of(define, old_control_flow=True), ["y"])
     nodes(graph)["w"].CopyFrom(build(lambda: tf.constant(noise(4), name="w")).node[0])
-    mended = used(graph, "strip-training", False)
+    mended = patched_by_std(graph, "strip-training", False)
     assert_close(run(mended, "y", x=abs(X)), abs(X) * noise(4))
     assert_close(run(mended, "y", x=-abs(X)), noise(4)[1] - abs(X))
 
@@ -118,15 +133,15 @@ def test_keras_3_frozen_in_training_mode():
     model.set_weights([GAMMA, BETA, MEAN, VARIANCE])
     function = tf.function(lambda x: model(x, training=True)).get_concrete_function(tf.TensorSpec([None, 8, 8, 3]))
     data = convert_to_constants._FunctionConverterDataInEager(function, True, False)
-    graph = used(convert_to_constants._replace_variables_by_constants(data)[0], "deploy", False)
+    graph = patched_by_std(convert_to_constants._replace_variables_by_constants(data)[0], "deploy", False)
     assert_close(run(graph, "Identity", x=IMAGE), NORMED)
 
 
 def test_a_batch_norm_without_its_statistics():
-    graph = ending(lambda: v1.nn.fused_batch_norm(placeholder(shape=[None, 8, 8, 3]), GAMMA, BETA, name="norm")[0])
+    graph = graph_of(lambda: v1.nn.fused_batch_norm(placeholder(shape=[None, 8, 8, 3]), GAMMA, BETA, name="norm")[0])
     assert "moving statistics are gone" in refusal(graph, 'use "std/strip-training"', 1)
     assert "norm is a batch norm in training mode" in str(patchlang.apply(graph, "std/deploy").report)
-    assert nodes(used(graph, "deploy", x=IMAGE))["norm"].attr["is_training"].b
+    assert nodes(patched_by_std(graph, "deploy", x=IMAGE))["norm"].attr["is_training"].b
 
 
 @pytest.mark.parametrize("form", ["tf1", "tf2", "function"])
@@ -137,10 +152,10 @@ def test_debugging_goes(form):
             x = tf.stop_gradient(tf.debugging.check_numerics(tf.identity(x), "bad"))
         return tf.tanh(tf.identity_n([v1.Print(x, [x], "x is "), x])[0])
 
-    original = ending(
+    original = graph_of(
         lambda: (tf.function(noisy) if form == "function" else noisy)(placeholder()), old_control_flow=form == "tf1"
     )
-    graph = used(original, "strip-debug", x=X)
+    graph = patched_by_std(original, "strip-debug", x=X)
     assert set(op_counts(graph)) <= {"Placeholder", "Const", "Tanh", "Identity", "StatefulPartitionedCall"}
 
 
@@ -152,7 +167,7 @@ def test_control_edges_that_order_state_stay():
         tf.group(total.initializer, name="setup")
         return result
 
-    assert_close(run(used(ending(define), "strip-debug", False), "y", x=X, first="setup"), 3 * X)
+    assert_close(run(patched_by_std(graph_of(define), "strip-debug", False), "y", x=X, first="setup"), 3 * X)
 
 
 def test_deploy_on_a_keras_network():
@@ -161,7 +176,7 @@ def test_deploy_on_a_keras_network():
         layers.Conv2D(4, 3), layers.BatchNormalization(), layers.ReLU(), layers.DepthwiseConv2D(3, use_bias=False),
         layers.BatchNormalization(), layers.Flatten(), layers.Dense(5), layers.BatchNormalization(),
     )  # fmt: skip
-    graph = used(original, "deploy", x=IMAGE, output="Identity")
+    graph = patched_by_std(original, "deploy", x=IMAGE, output="Identity")
     assert [node.op for node in graph.node if node.op != "Const"] == [
         "Placeholder", "Conv2D", "BiasAdd", "Relu", "DepthwiseConv2dNative", "BiasAdd", "Reshape", "MatMul", "BiasAdd",
         "Identity",

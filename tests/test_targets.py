@@ -7,7 +7,7 @@ import pytest
 import targets
 import tensorflow as tf
 import zoo
-from support import assert_close, ending, noise, op_counts, patched, placeholder, read, refusal, run, save
+from support import assert_close, graph_of, noise, op_counts, patched, placeholder, read, refusal, run, save
 
 import patchlang
 from patchlang.targets.profile import built_in
@@ -29,6 +29,22 @@ def test_the_converter_takes_the_mended_model(name, target, works):
     assert verdicts == [works, True]
 
 
+@pytest.mark.parametrize(
+    ("target", "op", "dtype", "works"),
+    [("tflite", "Relu", "float16", False), ("tflite", "Tanh", "float64", False), ("tflite", "Tanh", "float16", True),
+     ("tf2onnx", "Elu", "float64", False), ("tf2onnx", "Elu", "float16", True)],
+)  # fmt: skip
+def test_the_verdict_on_a_type_is_the_converters(target, op, dtype, works, cli):
+    graph = graph_of(
+        lambda: tf.cast(
+            getattr(tf.raw_ops, op)(**{"x" if op == "Tanh" else "features": tf.cast(placeholder(), dtype)}), tf.float32
+        )
+    )
+    case = targets.Case(op, Path(save(graph)).resolve(), "x", [1, 4], "y")
+    assert (targets.failures(case, target, [case.path]) == [None]) == works
+    assert (cli("check", "model.pb", "--target", target)[0] == 0) == works
+
+
 @pytest.mark.parametrize("target", built_in())
 def test_a_fix_binds_dropout_and_keeps_the_outputs(target, net, cli):
     options = ["--target", target, "--input", "image: [1, 32, 32, 3]", "--output", "probs"]
@@ -41,19 +57,19 @@ def test_a_fix_binds_dropout_and_keeps_the_outputs(target, net, cli):
 
 
 def test_a_softmax_over_channels_takes_logits_that_are_far_apart():
-    graph, x = ending(lambda: tf.nn.softmax(placeholder(shape=(1, 4, 4, 5)) * 500)), noise(1, 4, 4, 5)
+    graph, x = graph_of(lambda: tf.nn.softmax(placeholder(shape=(1, 4, 4, 5)) * 500)), noise(1, 4, 4, 5)
     assert_close(run(patched(graph, 'use "std/opencv/channels"'), "y", x=x), run(graph, "y", x=x))
 
 
 def test_a_fix_with_nothing_to_mend_applies(cli):
-    graph = ending(lambda: tf.tanh(placeholder()))
+    graph = graph_of(lambda: tf.tanh(placeholder()))
     assert cli("check", save(graph), "--target", "tflite", "--fix", "fix.gpatch")[0] == 0
     assert cli("apply", "model.pb", "fix.gpatch")[0] == 0
     assert read("model.patched.pb") == graph
 
 
 def test_what_cannot_be_mended_comes_with_a_cut(cli):
-    save(ending(lambda: tf.cumsum(tf.tanh(tf.sin(tf.tanh(tf.sin(placeholder())), name="last")))))
+    save(graph_of(lambda: tf.cumsum(tf.tanh(tf.sin(tf.tanh(tf.sin(placeholder())), name="last")))))
     code, out, _ = cli("check", "model.pb", "--target", "opencv", "--fix", "fix.gpatch", "--json")
     (left,) = json.loads(out)["left"]
     assert (code, left["cause"], left["cut"]) == (1, "the op Cumsum", "outputs Tanh_1")
@@ -62,7 +78,7 @@ def test_what_cannot_be_mended_comes_with_a_cut(cli):
 
 
 def test_expect_target_names_the_cause():
-    assert "the op Cumsum" in refusal(ending(lambda: tf.cumsum(placeholder())), 'expect target "opencv"', 1)
+    assert "the op Cumsum" in refusal(graph_of(lambda: tf.cumsum(placeholder())), 'expect target "opencv"', 1)
 
 
 NPU = """\

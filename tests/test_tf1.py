@@ -7,7 +7,19 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, ending, noise, op_counts, placeholder, refusal, run, save, trained, used, v1
+from support import (
+    assert_close,
+    graph_of,
+    noise,
+    op_counts,
+    patched_by_std,
+    placeholder,
+    refusal,
+    run,
+    save,
+    trained,
+    v1,
+)
 
 PYTHONS = list(filter(None, os.environ.get("PATCHLANG_TF1", "").split(os.pathsep)))
 RUN = """
@@ -34,14 +46,16 @@ MODELS = {
     "attention": lambda: trained(
         layers.Reshape([8, 24]), lambda x: layers.MultiHeadAttention(2, 4)(x / 4, x / 4), layers.LayerNormalization()
     ),
-    "by hand": lambda: ending(by_hand),
+    "by hand": lambda: graph_of(by_hand),
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("version", ["1.15", "1.12"])
 @pytest.mark.parametrize("model", MODELS)
 def test_the_outputs_stay(model, version):
-    graph = used(MODELS[model](), "tf1", x=noise(2, 8, 8, 3), output="Identity", tolerance=1e-4, version=version)
+    graph = patched_by_std(
+        MODELS[model](), "tf1", x=noise(2, 8, 8, 3), output="Identity", tolerance=1e-4, version=version
+    )
     assert "grad_a" not in str(graph) and (version == "1.15" or "AddV2" not in op_counts(graph))
 
 
@@ -50,9 +64,9 @@ def test_what_1_12_would_get_wrong_is_refused():
         x = placeholder(shape=[1, 8, 8, 3])
         return v1.nn.depthwise_conv2d_native(x, noise(3, 3, 3, 1), [1] * 4, "SAME", dilations=[1, 2, 2, 1])
 
-    resized = ending(lambda: tf.image.resize(placeholder(shape=[1, 8, 8, 3]), [4, 4]))
+    resized = graph_of(lambda: tf.image.resize(placeholder(shape=[1, 8, 8, 3]), [4, 4]))
     assert "half_pixel_centers" in refusal(resized, 'use "std/tf1"(version=1.12)', 1)
-    assert "ignore the dilations" in refusal(ending(dilated), 'use "std/tf1"(version=1.12)', 1)
+    assert "ignore the dilations" in refusal(graph_of(dilated), 'use "std/tf1"(version=1.12)', 1)
 
 
 @pytest.mark.parametrize("python", PYTHONS)
@@ -64,7 +78,7 @@ def test_an_old_tensorflow_runs_it(model, python, cli):
     save(original)
     assert subprocess.run([python, "-c", RUN], capture_output=True).returncode
     assert cli("check", "model.pb", "--target", "tf1.15")[0] == 1
-    save(used(original, "tf1", False, version=version))
+    save(patched_by_std(original, "tf1", False, version=version))
     assert cli("check", "model.pb", "--target", "tf1.15")[0] == 0
     done = subprocess.run([python, "-c", RUN], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-1000:]

@@ -7,7 +7,7 @@ import tensorflow as tf
 from support import (
     assert_close,
     build,
-    ending,
+    graph_of,
     nodes,
     noise,
     op_counts,
@@ -253,7 +253,7 @@ def test_a_lost_padding_mask_is_a_change(layers, dtype, shape):
 
 @pytest.mark.parametrize("patch", ["set value = value(_)[:4999] on table", "rewire input x to Minimum(_, 4000)"])
 def test_the_last_index_is_tried(patch):
-    graph = ending(lambda: tf.gather(tf.constant(noise(5000, 2), name="table"), placeholder(dtype=tf.int32)))
+    graph = graph_of(lambda: tf.gather(tf.constant(noise(5000, 2), name="table"), placeholder(dtype=tf.int32)))
     assert verdicts(graph, patch)["y"].status == "changed"
 
 
@@ -262,7 +262,7 @@ def test_flags_and_defaults_get_a_second_value():
         x = placeholder() / v1.placeholder_with_default(1.0, [], "temperature")
         return tf.cond(placeholder("normalise", (), tf.bool), lambda: tf.nn.softmax(x), lambda: x)
 
-    graph = ending(define)
+    graph = graph_of(define)
     for patch in ("set op = Sigmoid on Softmax()", "set op = Mul on RealDiv()"):
         assert verdicts(graph, patch)["y"].status == "changed"
         assert verdicts(graph, f"{patch}; feed normalise = false; feed temperature = 1")["y"].status == "unchanged"
@@ -274,17 +274,17 @@ def test_strings_do_not_commute():
         first, second = placeholder("a", (), tf.string), placeholder("b", (), tf.string)
         return tf.stack([tf.add(first, second), tf.add(second, first)])
 
-    graph = patched(ending(define), "merge duplicates; expect 1 Add|AddV2(a, b)")
+    graph = patched(graph_of(define), "merge duplicates; expect 1 Add|AddV2(a, b)")
     assert list(run(graph, "y", a="a", b="b")) == [b"ab", b"ba"]
 
 
 def test_a_sum_takes_in_all_of_a_large_array():
-    graph = ending(lambda: placeholder() @ tf.constant(np.ones((4, 300_000), np.float32), name="w"))
+    graph = graph_of(lambda: placeholder() @ tf.constant(np.ones((4, 300_000), np.float32), name="w"))
     result = patched(graph, "replace y with Mul(x, sum(value(w)))", verify=False)
     assert_close(run(result, "y", x=noise(1, 4)), noise(1, 4) * 1_200_000)
 
 
 def test_a_pattern_may_bind_the_name_of_the_counter():
-    graph = ending(lambda: tf.gather(placeholder(), [2, 1]))
+    graph = graph_of(lambda: tf.gather(placeholder(), [2, 1]))
     result = patched(graph, "for $g @ GatherV2($p, $index, $a) { replace $g with GatherV2(Neg($p), $index, $a) }")
     assert_close(run(result, "y", x=noise(3, 4)), -noise(3, 4)[[2, 1]])

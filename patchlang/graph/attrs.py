@@ -10,7 +10,7 @@ import numpy as np
 from . import arrays, dtypes, shapes
 from .arrays import Array
 from .dtypes import DType
-from .node import Node
+from .node import Node, Tensor
 from .schema import AttrValue, NodeDef, OpDef
 from .snapshot import WEIGHTS_BYTES
 
@@ -69,6 +69,19 @@ def whole_input(node: Node, position: int) -> Array | None:
         return None
     value: Array = value_of(source.node, "value")
     return value
+
+
+def scalar(tensor: Tensor, depth: int = 4) -> float | None:
+    """The one number that a tensor usually is, as far as that shows without TensorFlow."""
+    node = tensor.behind_identities().node
+    if node.op == "Const":
+        value = value_of(node, "value")
+        return value.item() if getattr(value, "size", 0) == 1 and value.dtype.kind in "biuf" else None
+    if node.op not in ("Sub", "Cast", "PlaceholderWithDefault", "Enter") or not depth:
+        return None
+    operands = [scalar(source, depth - 1) for source in node.inputs]
+    known = [operand for operand in operands if operand is not None]
+    return known[0] - sum(known[1:]) if known and len(known) == len(operands) else None
 
 
 def is_default(attr: AttrValue, spec: OpDef.AttrDef | None) -> bool:

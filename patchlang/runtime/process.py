@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..diagnostics import CheckError, InputError
+from ..diagnostics import OUT_OF_MEMORY, CheckError, InputError
 from .channel import TIMED_OUT, receive, send
 
 DEFAULT_TIMEOUT = 300.0
@@ -101,7 +101,7 @@ class Process:
             return TimedOutError(f"TensorFlow did not finish in {timeout:g} s", "--timeout allows more")
         cause = next((line for line in lines if line.startswith("F")), lines[-1] if lines else "")
         if re.search("bad_alloc|MemoryError", cause) or code == -9:
-            return RunError("TensorFlow ran out of memory")
+            return RunError(f"TensorFlow {OUT_OF_MEMORY}")
         ending = signal.strsignal(-code) if code < 0 else f"exit code {code}"
         return RunError(f"TensorFlow crashed ({ending}) {cause.partition('] ')[2] or cause}".strip())
 

@@ -173,11 +173,11 @@ class Shapes(DataFlow[_Mirrored]):
         old = (node.former_inputs or {}).get(position, new)
         if old.node in self.facts and self.facts[old.node].unsettled:
             return True
-        if old == new:
+        if old == new or old.behind_identities() == new.behind_identities():
             return False
         shape = self._known(new)
         may_be_a_shape = new.dtype in (dtypes.INT32, dtypes.INT64) and (shape is None or len(shape) < 3)
-        if may_be_a_shape and new.node.op not in ops.INPUTS and old.behind_identities() != new.behind_identities():
+        if may_be_a_shape and new.node.op not in ops.INPUTS:
             return True
         return not shapes.implies(shape, self._known(old))
 

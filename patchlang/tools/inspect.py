@@ -13,7 +13,7 @@ from ..formats.files import GraphFile
 from ..graph import attrs, dropout, dtypes, endpoints, ops, shapes
 from ..graph.frames import Contexts
 from ..graph.model import Model
-from ..graph.node import Node, Tensor
+from ..graph.node import Node
 from ..wording import counted, listing
 
 
@@ -119,17 +119,5 @@ def _frozen_dropout(node: Node) -> float | None:
     keeps = dropout.keep_all(node)
     if keeps is None or Contexts.on(node.graph.model).around(node):
         return None
-    levels = [level for tensor in node.inputs if (level := _scalar(tensor)) is not None]
+    levels = [level for tensor in node.inputs if (level := attrs.scalar(tensor)) is not None]
     return round(abs(keeps - levels[0]), 6) if levels else None
-
-
-def _scalar(tensor: Tensor, depth: int = 4) -> float | None:
-    node = tensor.behind_identities().node
-    if node.op == "Const":
-        value = attrs.value_of(node, "value")
-        return float(value.item()) if getattr(value, "size", 0) == 1 and value.dtype != object else None
-    if node.op not in ("Sub", "Cast", "PlaceholderWithDefault", "Enter") or not depth:
-        return None
-    operands = [_scalar(source, depth - 1) for source in node.inputs]
-    known = [operand for operand in operands if operand is not None]
-    return known[0] - sum(known[1:]) if known and len(known) == len(operands) else None

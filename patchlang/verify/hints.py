@@ -29,7 +29,7 @@ _STEPS = re.compile(
 _MOST_READERS = 500
 
 _KEEP = re.compile(r"keep", re.IGNORECASE)
-_RATE = re.compile(r"drop|learning_phase|(?<!cons)training|is_train", re.IGNORECASE)
+_RATE = re.compile(r"drop|learning_phase|(?<![a-z])training|is_?train", re.IGNORECASE)
 _MODE = re.compile(f"{_KEEP.pattern}|{_RATE.pattern}|phase", re.IGNORECASE)
 _SIZE = re.compile(r"size|shape|width|height", re.IGNORECASE)
 
@@ -77,7 +77,7 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
 def second_value(tensor: Tensor) -> float | None:
     """For a flag, or a number with a default, a value besides its usual one. None if that would be for training."""
     node = tensor.node
-    usual = _scalar(node.inputs[0]) if node.inputs else 0 if tensor.dtype is dtypes.BOOL else None
+    usual = attrs.scalar(node.inputs[0]) if node.inputs else 0 if tensor.dtype is dtypes.BOOL else None
     is_for_training = _keep_all(tensor) is not None or _MODE.search(node.name)
     if usual is None or is_for_training or not _may_be_scalar(node.graph.model.declared_shape(node)):
         return None
@@ -96,14 +96,7 @@ def _can_train(model: Model) -> bool:
 def _compared_with(use: Use) -> float | None:
     """A mask is made by comparing an input with its padding."""
     node, position = use
-    return _scalar(node.inputs[1 - position]) if node.op in ("Equal", "NotEqual") else None
-
-
-def _scalar(tensor: Tensor) -> float | None:
-    node = tensor.behind_identities().node
-    node = node.inputs[0].node if node.op == "Cast" else node
-    value = attrs.value_of(node, "value") if node.op == "Const" else None
-    return value.item() if value is not None and value.size == 1 and value.dtype.kind in "biuf" else None
+    return attrs.scalar(node.inputs[1 - position]) if node.op in ("Equal", "NotEqual") else None
 
 
 def _structure(use: Use, template: Template, inferred: Shapes) -> list[Any] | None:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from ...diagnostics import CheckError, InputError
+from ...diagnostics import OUT_OF_MEMORY, CheckError, InputError
 from ...runtime import process
 from .cache import files_of
 from .config import Entry
@@ -73,10 +73,10 @@ def run_all(entries: Mapping[int, Entry], writes: bool, jobs: int, memory: int) 
                     idle.append(lane)
                 except (EOFError, OSError):
                     lane.stop()
-                    outcome = Outcome.failure(entries[work.key], CheckError("patchlang crashed, or ran out of memory"))
+                    outcome = Outcome.failure(entries[work.key], CheckError(f"patchlang crashed, or {OUT_OF_MEMORY}"))
                 del busy[lane]
                 # A file's size says little about what its graph computes, so that gets a second try, alone.
-                if outcome.error and "out of memory" in outcome.text and jobs > 1 and not work.is_retry:
+                if outcome.error and OUT_OF_MEMORY in outcome.text and jobs > 1 and not work.is_retry:
                     waiting.append(_Work(work.key, spare + 1, True))
                 else:
                     yield work.key, outcome
