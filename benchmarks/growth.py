@@ -18,6 +18,8 @@ SIZES |= {"nodes": ["nodes-10000", "nodes-100000"], "megabytes": ["megabytes-190
 SIZES |= {"flows": ["flows-10000", "flows-100000"]}
 PASSES = ["fold constants", "fold branches", "inline functions", "unroll loops", "merge duplicates", "prune"]
 API = "import sys, patchlang; patchlang.apply(sys.argv[1], text=sys.argv[2]).graph"
+# How the machine itself copes with more bytes.
+COPY = "import sys, pathlib; pathlib.Path(sys.argv[2]).write_bytes(pathlib.Path(sys.argv[1]).read_bytes())"
 
 
 def jobs(name):
@@ -41,9 +43,8 @@ def jobs(name):
     }
     commands |= {name: ["apply", path, "-e", name, "--check"] for name in [*PASSES, "sort nodes"]}
     commands |= {name: ["apply", path, name, "--check"] for name in library()}
-    return {name: ["-m", "patchlang", *words] for name, words in commands.items()} | {
-        "Python": ["-c", API, path, RELUS]
-    }
+    scripts = {"Python": ["-c", API, path, RELUS], "a plain copy": ["-c", COPY, path, OUT]}
+    return {name: ["-m", "patchlang", *words] for name, words in commands.items()} | scripts
 
 
 def measured(name, arguments):
