@@ -3,7 +3,21 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import assert_close, build, nodes, noise, op_counts, patched, placeholder, refusal, run, save, session
+from support import (
+    assert_close,
+    build,
+    graph_of,
+    nodes,
+    noise,
+    op_counts,
+    patched,
+    placeholder,
+    refusal,
+    run,
+    save,
+    session,
+    verdicts,
+)
 
 X = noise(3, 4)
 
@@ -192,3 +206,86 @@ def test_a_value_inside_a_function_follows_its_call():
         rewire input 1 of PartitionedCall() to second
         replace factor with value(_)"""
     assert_close(run(patched(build(define), edit), "y", x=X), X * 25 + 7)
+
+
+def rarely(x):
+    return tf.cond(tf.reduce_sum(tf.abs(x)) < 0.01, lambda: step(x), lambda: x * 3)
+
+
+@pytest.mark.parametrize(("define", "old"), [(rarely, True), (rarely, False), (tf.function(rarely), False)])
+def test_an_edit_in_a_branch_that_no_sample_takes_is_not_passed_blindly(define, old):
+    graph = graph_of(lambda: define(placeholder()), old_control_flow=old)
+    wrong, right = "replace Tanh($x) with Cos($x)", "replace Tanh($x) with Neg(Tanh(Neg($x)))"
+    assert not np.allclose(run(patched(graph, wrong), "y", x=X / 1e4), run(graph, "y", x=X / 1e4))
+    assert "no sample takes" in refusal(graph, f"{wrong}; expect unchanged", 3)
+    assert verdicts(graph, right)["y"].status == "unchanged"
+
+
+def test_a_dimension_that_a_loop_still_fixes_cannot_be_freed():
+    def mapped(size):
+        return graph_of(lambda: tf.map_fn(step, placeholder(shape=(size, 4))))
+
+    assert run(patched(mapped(2), "inputs x: [-1, 4]", verify=False), "y", x=X).shape == (2, 4)
+    assert "past the old size" in refusal(mapped(2), "inputs x: [-1, 4]", 3)
+    fixed = patched(mapped(None), "inputs x: [2, 4]")
+    assert_close(run(patched(fixed, "inputs x: [-1, 4]"), "y", x=X), np.tanh(X) - 0.25)
+
+
+def test_a_variable_keeps_its_node_when_a_function_is_renamed_but_not_when_it_is_inlined():
+    graph = graph_of(lambda: call(placeholder()))
+    names = [function.signature.name for function in graph.library.function]
+    renaming = "rename function " + ", ".join(f'"{name}" to "f{index}"' for index, name in enumerate(names))
+    edit = "let $n = find Tanh(); {}; set op = Sin on $n"
+    assert_close(run(patched(graph, edit.format(renaming)), "y", x=X), (np.sin(X) - 0.25) * 2)
+    assert "no longer called" in refusal(graph, edit.format("inline functions"), 1)
+
+
+@pytest.mark.parametrize("after", ["", "fold constants", "inline functions; fold constants"])
+def test_a_function_that_is_called_on_its_own_result_takes_another_shape(after):
+    inner = tf.function(lambda x: tf.tanh(x) + size(x))
+    graph = graph_of(lambda: inner(inner(inner(placeholder(shape=(3, 4))) / 20) / 20), shapes=True)
+    graph = patched(graph, f"rewire input 0 of PartitionedCall_1 to ConcatV2([_, _], 0); {after}")
+    x = np.tanh(X) + 12
+    x = np.tanh(np.concatenate([x, x]) / 20) + 24
+    assert_close(run(graph, "y", x=X), np.tanh(x / 20) + 24)
+    assert imported_shape(graph).is_compatible_with((6, 4))
+
+
+def summing(measure):
+    """A loop that adds up a measure of a variable, which starts as a constant."""
+
+    def body(i, k, total):
+        return i + 1, tf.identity(k, name="carry"), total + tf.identity(measure(k), name="measure")
+
+    start = (0, tf.constant([2.0, 3.0], name="start"), placeholder(shape=(3, 4)))
+    return tf.while_loop(lambda i, *_: i < 3, body, start)[2]
+
+
+def size(k):
+    return tf.cast(tf.raw_ops.Size(input=k), tf.float32)
+
+
+@pytest.mark.parametrize(
+    ("measure", "edit", "added"),
+    [
+        (size, "replace *carry* with ConcatV2([_, _], 0)", 2 + 4 + 8),
+        (tf.reduce_sum, "expect that value(*measure*) == 5; replace *carry* with Mul(_, 2)", 5 + 10 + 20),
+    ],
+)
+def test_nothing_is_folded_from_the_first_round_of_a_loop(measure, edit, added):
+    graph = patched(graph_of(lambda: summing(measure), shapes=True), f"{edit}; fold constants")
+    assert_close(run(graph, "y", x=X), X + added)
+
+
+def test_a_new_call_is_not_taken_to_have_the_old_ones_shapes():
+    def define():
+        placeholder("other", (None, 4))
+        return tf.function(lambda x: x + size(x))(placeholder(shape=(2, 4)))
+
+    graph = patched(graph_of(define), "replace $c @ PartitionedCall() with $c([other]); fold constants")
+    assert_close(run(graph, "y", other=X), X + 12)
+
+
+def test_an_effect_that_is_added_to_a_function_is_one_of_its_call():
+    edit = "expect that not has_effect(y); replace Tanh() with Print(_, [_]); expect that has_effect(y)"
+    assert op_counts(patched(graph_of(lambda: call(placeholder())), edit))["Print"] == 1

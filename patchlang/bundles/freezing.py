@@ -109,7 +109,7 @@ def _other_writers(unpacked: Unpacked) -> list[str]:
     def writes(signature: Any) -> bool:
         ends = [unpacked.tensor(port).node for port in ports(signature.outputs)]
         nodes = list(walk.reach(ends, Node.producers))
-        inner = [op for function in whole.called_by(nodes) for op in function.by_op] if whole else []
+        inner = [op for function in whole.calls.reached_by(nodes) for op in function.by_op] if whole else []
         return any(map(ops.writes_state, [*(node.op for node in nodes), *inner]))
 
     others = {key: each for key, each in bundle.all_signatures.items() if key != bundle.chosen} if bundle else {}

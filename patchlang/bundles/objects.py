@@ -99,7 +99,7 @@ def _edited(survivors: Survivors) -> set[str]:
 
 def _served(model: Model) -> set[str]:
     """The functions that signatures call, directly or through wrappers."""
-    called = [function for node in model.callers(model.main) for function in model.callees(node)]
+    called = [function for node in model.calls.within(model.main) for function in model.calls.callees(node)]
     return {function.name for function in called} | {core for function in called for core in _cores(function)}
 
 
@@ -107,7 +107,8 @@ def _cores(function: Function) -> list[str]:
     """The function itself or, if it is a wrapper, those that do its work."""
     model = function.model
     found = walk.reach(
-        [function], lambda f: [g for n in model.callers(f) for g in model.callees(n)] if only_calls(f) else []
+        [function],
+        lambda f: [g for n in model.calls.within(f) for g in model.calls.callees(n)] if only_calls(f) else [],
     )
     return [each.name for each in found if not only_calls(each)]
 
@@ -159,7 +160,7 @@ def _stale(survivors: Survivors, reshaped: set[str]) -> set[str]:
 
 
 def _closure(model: Model, name: str) -> set[str]:
-    return {name, *(function.name for function in model.called_by(model.callers(model.function(name))))}
+    return {name, *(function.name for function in model.calls.reached_by(model.calls.within(model.function(name))))}
 
 
 def _functions(node: Any) -> list[str]:

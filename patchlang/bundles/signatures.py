@@ -27,7 +27,7 @@ def update(signatures: dict[str, Any], unpacked: Unpacked, survivors: Survivors,
         added = [tensor for tensor in new if _home(tensor, inputs) == key]
         yield from _set(key, "output", signature.outputs, followed, added, inferred)
         behind = list(_behind([*filter(None, followed), *added], []))
-        places = {*(node.id for node in behind), *(function.name for function in main.model.called_by(behind))}
+        places = {*(node.id for node in behind), *(function.name for function in main.model.calls.reached_by(behind))}
         if behind and edited and len(signatures) > 1 and not edited & places:
             yield f"no edit is on the way to the outputs of the signature {key}"
         if signature.outputs:

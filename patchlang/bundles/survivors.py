@@ -48,7 +48,7 @@ class Survivors:
         revived = sorted(self._revived, key=lambda node: node.id)
         old = {record.id for record in self.whole.latest.records}
         merged = heapq.merge(records, map(self._record, revived), key=lambda r: r.id if r.id in old else -1)
-        wanted = self.whole.library if all_functions else [f.name for f in self.whole.called_by(revived)]
+        wanted = self.whole.library if all_functions else [f.name for f in self.whole.calls.reached_by(revived)]
         if lacking := [self.whole.library[name] for name in wanted if name not in self.patched.library]:
             header = copied(header)
             header.library.function.extend(lacking)

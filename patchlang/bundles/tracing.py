@@ -60,7 +60,7 @@ def origins(model: Model, bundle: Bundle) -> dict[Node, Provenance]:
         if len(node.inputs) == 2 and (file := assets.get(_path_source((node.inputs[1], call)))):
             found.setdefault(source((node.inputs[0], call))[0].node, Vocabulary(node, file))
     # Sessions find the initialiser of a table in the main graph, but not of one that a function makes.
-    for node, call in _flattened(model, _IMPORTERS, model.callers(main)):
+    for node, call in _flattened(model, _IMPORTERS, model.calls.within(main)):
         table, *contents = (source((tensor, call))[0].node for tensor in node.inputs)
         if call and table.graph is not main and [each.op for each in contents] == ["Const"] * 2:
             found.setdefault(table, Constants(contents, call.outermost))
@@ -74,12 +74,12 @@ def _flattened(
         if node.op in wanted:
             yield node, call
         elif (function := callee(node)) and not calls.is_recursive(function):
-            inner = [*function.with_op(wanted), *model.callers(function)]
+            inner = [*function.with_op(wanted), *model.calls.within(function)]
             yield from _flattened(model, wanted, inner, _Call(node, call))
 
 
 def callee(node: Node) -> Function | None:
-    return next(iter(node.graph.model.callees(node)), None) if calls.is_call(node) else None
+    return next(iter(node.graph.model.calls.callees(node)), None) if calls.is_call(node) else None
 
 
 def only_calls(function: Function) -> bool:

@@ -123,7 +123,7 @@ def _with_suppliers(starts: list[Node], spared: set[Node]) -> list[Node]:
     found = dict.fromkeys(walk.reach([n for n in starts if n not in spared and n.op != ops.MISSING], consumers))
     for node in reversed(list(walk.postorder(list(found), Node.producers))):
         is_spare = node not in spared and node.op not in ops.STATE and not ops.writes_state(node.op)
-        is_plain = node.op != ops.MISSING and not node.graph.model.callees(node)
+        is_plain = node.op != ops.MISSING and not node.graph.model.calls.callees(node)
         if is_spare and is_plain and all(other in found for other in consumers(node)):
             found[node] = None
     return list(found)

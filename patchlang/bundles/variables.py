@@ -76,7 +76,7 @@ def _across(use: Use) -> list[Tensor]:
     reader, graph = use.reader, use.reader.graph
     if reader.op != ops.RESULT or not isinstance(graph, Function):
         return calls.destinations(use)
-    port, callers = list(graph.results).index(reader), graph.model.callers_of(graph)
+    port, callers = list(graph.results).index(reader), graph.model.calls.callers_of(graph)
     return [Tensor(caller, port) for caller in callers]
 
 
@@ -86,7 +86,7 @@ def _reaches_an_output(variable: Node) -> bool:
         for use in tensor.uses:
             reader = use.reader
             is_across = reader.op == ops.RESULT or (
-                reader.graph.model.callees(reader) and (use.position or reader.op not in ops.BRANCHES)
+                reader.graph.model.calls.callees(reader) and (use.position or reader.op not in ops.BRANCHES)
             )
             found += _across(use) if is_across else reader.outputs
         if tensor.node.op in ops.LOOPS:  # the next round's argument
@@ -116,7 +116,7 @@ def _is_conditional(node: Node) -> bool:
         isinstance(level, Branch) and level.predicate.node.op != "LoopCond" for level in Contexts.on(model).around(node)
     ):
         return True
-    callers = model.callers_of(graph) if isinstance(graph, Function) else []
+    callers = model.calls.callers_of(graph) if isinstance(graph, Function) else []
     return bool(callers) and all(caller.op in ops.BRANCHES or _is_conditional(caller) for caller in callers)
 
 
@@ -158,7 +158,7 @@ def _read_plainly(editor: Editor, use: Use, dtype: DType) -> None:
     graph, op = node.graph, node.op
     if op == ops.RESULT and isinstance(graph, Function):
         graph.retype(node, dtype)
-    elif graph.model.callees(node):
+    elif graph.model.calls.callees(node):
         _set_type(node, "Tin" if "Tin" in node.proto.attr else "T", position - (op in ops.BRANCHES), dtype)
         graph.set_attr(node, "_read_only_resource_inputs", None)
     elif op in _PLAIN_OPS:

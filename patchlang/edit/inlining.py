@@ -39,7 +39,9 @@ def inline_all(editor: Editor) -> None:
 def _calls(graph: Graph) -> dict[Node, Function]:
     model = graph.model
     found = {
-        node: model.callees(node)[0] for node in model.callers(graph) if calls.is_call(node) and model.callees(node)
+        node: model.calls.callees(node)[0]
+        for node in model.calls.within(graph)
+        if calls.is_call(node) and model.calls.callees(node)
     }
     return {node: function for node, function in found.items() if not calls.is_recursive(function)}
 

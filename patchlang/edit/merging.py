@@ -111,15 +111,16 @@ def _free_function_names(model: Model, header: GraphDef) -> tuple[GraphDef, dict
 
 def rename_functions(model: Model, renamed: dict[str, str]) -> None:
     model.store_functions()
-    callers, header = model.callers(model.main), _with_names(model.header, renamed)
-    model.remove_functions(set(model.library))
-    model.put_header(header, with_versions=False)
+    callers = [
+        node for graph in (model.main, *map(model.function, model.library)) for node in model.calls.within(graph)
+    ]
+    model.rename_functions(renamed, _with_names(model.header, renamed))
     for node in callers:
         proto, was_edited = copied(node.proto), node.edited
         _rename_calls(proto, renamed)
-        model.main.set_op(node, proto.op)
+        node.graph.set_op(node, proto.op)
         for key, attr in proto.attr.items():
-            model.main.set_attr(node, key, attr)
+            node.graph.set_attr(node, key, attr)
         node.edited = was_edited  # it computes what it did
 
 

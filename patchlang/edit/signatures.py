@@ -154,7 +154,7 @@ def check(node: Node, fixed: Collection[str] = ()) -> bool:
     before = node.output_types()
     for key, attr in infer(node, regroup(node)).items():
         if node.attr(key) != attr:
-            if key in fixed or (node.graph.model.callees(node) and key in node.proto.attr):
+            if key in fixed or (node.graph.model.calls.callees(node) and key in node.proto.attr):
                 raise conflict(node, key, attr)
             node.graph.set_attr(node, key, attr)
     return node.output_types() != before

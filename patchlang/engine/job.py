@@ -18,7 +18,8 @@ from ..graph.snapshot import Ref, Snapshot
 from ..runtime import data
 from ..runtime.client import TensorFlow
 from ..runtime.copy import is_stubbed
-from ..runtime.shapes import Shapes, drop_stale_claims
+from ..runtime.shapes import Shapes
+from ..runtime.stale_shapes import drop_stale_claims
 from ..runtime.values import Values
 from ..syntax import tree
 from ..verify.claims import Claim, Feed

@@ -100,7 +100,7 @@ def find(text: str, scope: Scope, nearest: Graph | None = None) -> list[Node]:
 def functions(text: str, model: Model) -> list[Graph]:
     """Those with this name or glob that the main graph can call."""
     if text in model.library and "*" not in text:
-        return [model.function(text)] if model.callers_of(model.function(text)) else []
+        return [model.function(text)] if model.calls.callers_of(model.function(text)) else []
     return [graph for graph in model.graphs()[1:] if fits(text, graph.name)]
 
 

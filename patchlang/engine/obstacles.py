@@ -59,7 +59,7 @@ def _converted(job: Job, profile: Profile) -> dict[Node, None]:
         return bool(read) and not has_handle and not any(map(job.values.obstacle, read))
 
     def sources(node: Node) -> list[Node]:
-        results = [result for function in model.callees(node) for result in function.results]
+        results = [result for function in model.calls.callees(node) for result in function.results]
         return [other for other in (*node.producers(), *results) if not is_folded(other)]
 
     needed = set(walk.reach(model.main.results, sources))

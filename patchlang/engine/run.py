@@ -18,6 +18,7 @@ from ..passes.merge_duplicates import merge_duplicates
 from ..passes.prune import prune
 from ..passes.sort_nodes import sort_nodes
 from ..passes.unroll_loops import unroll_loops
+from ..runtime.stale_shapes import review_loops
 from ..runtime.values import Values
 from ..syntax import tree
 from ..syntax.library import locate
@@ -118,6 +119,11 @@ def _if(statement: tree.If, scope: Scope) -> None:
     _round(statement.body if holds(statement.condition, scope) else statement.otherwise or [], scope.binding({}))
 
 
+def _pass(statement: tree.Pass, scope: Scope) -> None:
+    review_loops(scope.job.shapes)
+    _PASSES[statement.name](scope.job.editor, scope.job.values)
+
+
 def _use(statement: tree.Use, scope: Scope) -> None:
     job = scope.job
     with located(statement.path.span):
@@ -129,6 +135,7 @@ def _use(statement: tree.Use, scope: Scope) -> None:
             job.patches[key] = parse_patch(replace(read_source(path, name), used_at=statement.span))
     arguments = {key: evaluate(value, scope) for key, value in statement.arguments.items()}
     refuse_unknown(arguments, job.patches[key], name)
+    review_loops(job.shapes)
     inner = new_scope(job, arguments, (*scope.file.users, key))
     try:
         for used in job.patches[key]:
@@ -195,7 +202,7 @@ _HANDLERS: dict[type[tree.Statement], Callable[[Any, Scope], None]] = {
     tree.Unset: settings.unset,
     tree.Inputs: endpoints.inputs,
     tree.Outputs: endpoints.outputs,
-    tree.Pass: lambda statement, scope: _PASSES[statement.name](scope.job.editor, scope.job.values),
+    tree.Pass: _pass,
     tree.Param: _param,
     tree.Let: define,
     tree.Def: define,

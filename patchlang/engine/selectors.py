@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..diagnostics import InputError, MisfitError
+from ..diagnostics import InputError, MisfitError, located
 from ..edit.placing import Site, place
 from ..graph.node import Node, Tensor
 from ..graph.snapshot import Origin
@@ -152,6 +152,9 @@ def each(selector: tree.Selector, scope: Scope, statement: tree.Statement) -> It
     """The matches, for a statement to edit one after another."""
     job = scope.job
     matches = select(selector, scope)
+    if scope.hole is None:  # in a `for`, an earlier round may have taken a function's last call
+        with located(selector.pattern.span):
+            _require_called(matches)
     if job.steps[-1].span is statement.span:
         job.steps[-1].matches = len(matches)
     for match in matches:
@@ -169,3 +172,11 @@ def each(selector: tree.Selector, scope: Scope, statement: tree.Statement) -> It
             match.node.graph.maybe_unread.append(match.node)
         yield match
     job.model.origin = Origin(statement.span)
+
+
+def _require_called(matches: list[Match]) -> None:
+    """An edit of a function that nothing calls would be lost."""
+    for node in (match.node for match in matches):
+        if node.graph.name and node.graph not in node.graph.model.calls.callers:
+            hint = "a variable keeps its node, but a pass that inlines or unrolls makes copies; select those"
+            raise MisfitError(f"{node} is in a function that is no longer called", hint)

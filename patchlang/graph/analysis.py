@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from . import calls, ops, walk
+from .graph import Graph
 from .model import Model
 from .node import Node
 
@@ -24,7 +25,7 @@ class Analysis(ABC, Generic[_Fact]):
     def __init__(self, model: Model) -> None:
         self.model = model
         self.facts: dict[Node, _Fact] = {}
-        self._dependents: defaultdict[Node, list[Node]] = defaultdict(list)
+        self._dependents: defaultdict[Node | Graph, list[Node]] = defaultdict(list)
         self._logged = len(model.log)
 
     @classmethod
@@ -57,38 +58,40 @@ class Analysis(ABC, Generic[_Fact]):
 
     def _unknown_needs(self, node: Node) -> list[Node]:
         needs = self.needs(node)
-        for need in self._watched(node, needs):
+        for need in (*needs, *self._watched(node)):
             self._dependents[need].append(node)
         return [need for need in needs if need not in self.facts]
 
-    def _watched(self, node: Node, needs: Sequence[Node]) -> Sequence[Node]:
-        return needs
+    def _watched(self, node: Node) -> Iterable[Node | Graph]:
+        """What else `compute` looks at."""
+        return ()
 
-    def _outdated(self, edited: list[Node]) -> list[Node]:
-        return edited
+    def _outdated(self, edited: list[Node]) -> list[Node | Graph]:
+        return [*edited]
 
     def _catch_up(self) -> None:
-        if self._logged == len(self.model.log):
-            return
-        stale = self._outdated(self.model.log[self._logged :])
-        self._logged = len(self.model.log)
+        edited, self._logged = self.model.log[self._logged :], len(self.model.log)
+        if edited and self.facts:
+            self._drop(self._outdated(edited))
+
+    def _drop(self, stale: list[Node | Graph]) -> None:
         while stale:
-            node = stale.pop()
-            self.facts.pop(node, None)
-            stale += self._dependents.pop(node, ())
+            if isinstance(each := stale.pop(), Node):
+                self.facts.pop(each, None)
+            stale += self._dependents.pop(each, ())
 
 
-class DataFlow(Analysis[_Fact]):
-    """Facts that follow the data, into and out of functions."""
+class Interprocedural(Analysis[_Fact]):
+    """Facts that follow the data, also into and out of functions."""
 
     def needs(self, node: Node) -> Sequence[Node]:
-        return [tensor.node for tensor in (*node.inputs, *calls.sources(node)) if tensor.node.op not in ops.BACK_EDGES]
+        return [source for source in calls.data_producers(node) if source.op not in ops.BACK_EDGES]
 
-    def _watched(self, node: Node, needs: Sequence[Node]) -> Sequence[Node]:
-        """A call changes when a result of its function is rewired."""
-        return [*needs, *(result for function in self.model.callees(node) for result in function.results)]
+    def _watched(self, node: Node) -> Iterable[Node | Graph]:
+        """A call may change with any edit in its functions, and an argument with what its loop passes on."""
+        return calls.passing_on(node) if node.op == ops.ARGUMENT else self.model.calls.reached_by([node])
 
-    def _outdated(self, edited: list[Node]) -> list[Node]:
-        """Arguments change when a call is rewired."""
-        functions = {function for node in edited for function in self.model.callees(node)}
-        return [*edited, *(argument for function in functions for argument in function.arguments)]
+    def _outdated(self, edited: list[Node]) -> list[Node | Graph]:
+        functions = self.model.calls.reached_by(edited)
+        arguments = [argument for function in functions for argument in function.arguments]
+        return [*edited, *{node.graph for node in edited}, *arguments]

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from . import calls, ops, walk
-from .analysis import DataFlow
+from .analysis import Interprocedural
 from .node import Node
 
 
-class Ancestry(DataFlow[frozenset[str]]):
+class Ancestry(Interprocedural[frozenset[str]]):
     """The node's own op, and those of all that its data inputs lead to, in functions too."""
 
     def compute(self, node: Node) -> frozenset[str]:
-        sources = _sources(node)
+        sources = calls.data_producers(node)
         if any(source not in self.facts or source.op in ops.BACK_EDGES for source in sources):  # round a loop
-            behind = walk.reach([node], lambda other: [] if other in self.facts else _sources(other))
+            behind = walk.reach([node], lambda other: [] if other in self.facts else calls.data_producers(other))
             return frozenset(op for other in behind for op in self.facts.get(other, [other.op]))
         found = max((self.facts[source] for source in sources), key=len, default=frozenset[str]())
         more = {node.op}.union(*(self.facts[source] for source in sources if self.facts[source] is not found))
         return found if more <= found else found | more  # shared, as a chain rarely adds an op
-
-
-def _sources(node: Node) -> list[Node]:
-    return [tensor.node for tensor in (*node.inputs, *calls.sources(node))]

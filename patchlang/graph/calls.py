@@ -15,18 +15,19 @@ def origins(tensor: Tensor) -> list[Tensor]:
     node, port = tensor
     if node.op == ops.ARGUMENT and isinstance(node.graph, Function):
         position = node.graph.arguments.index(node)
-        passed = [_passed(caller, position) for caller in node.graph.model.callers_of(node.graph)]
+        passed = [_passed(caller, position) for caller in node.graph.model.calls.callers_of(node.graph)]
         return list(dict.fromkeys(filter(None, passed))) if all(passed) else []
     if node.op in ops.LOOPS:
         return [kept] if (kept := _passed(node, port)) else []
-    functions = node.graph.model.callees(node) if is_call(node) or node.op in ops.BRANCHES else []
+    functions = node.graph.model.calls.callees(node) if is_call(node) or node.op in ops.BRANCHES else []
     results = [function.outputs for function in functions]
     return [outputs[port] for outputs in results] if all(port < len(outputs) for outputs in results) else []
 
 
-def sources(node: Node) -> list[Tensor]:
-    """All that a node takes from across a function's boundary."""
-    return [reader.inputs[position] for reader, position in crossings(node)]
+def data_producers(node: Node) -> list[Node]:
+    """The nodes that it takes tensors from, across a function's boundary too."""
+    across = [reader.inputs[position] for reader, position in crossings(node)]
+    return [tensor.node for tensor in (*node.inputs, *across)]
 
 
 def crossings(node: Node) -> list[Use]:
@@ -35,19 +36,28 @@ def crossings(node: Node) -> list[Use]:
     if not model.library:
         return []
     if node.op != ops.ARGUMENT:
-        return [Use(result, 0) for function in model.callees(node) for result in function.results]
+        return [Use(result, 0) for function in model.calls.callees(node) for result in function.results]
     assert isinstance(node.graph, Function)
-    callers, position = model.callers_of(node.graph), node.graph.arguments.index(node)
+    callers, position = model.calls.callers_of(node.graph), node.graph.arguments.index(node)
     if origins(Tensor(node)):
         return [Use(caller, position + (caller.op in ops.BRANCHES)) for caller in callers]
     return [Use(caller, each) for caller in callers for each in range(len(caller.inputs))]
+
+
+def passing_on(argument: Node) -> list[Node]:
+    """The nodes that decide whether a loop leaves this argument as it is."""
+    assert isinstance(argument.graph, Function)
+    position, callers = argument.graph.arguments.index(argument), argument.graph.model.calls.callers_of(argument.graph)
+    bodies = [body for caller in callers if caller.op in ops.LOOPS and (body := attr_function(caller, "body"))]
+    results = [result for body in bodies for result in list(body.results)[position : position + 1]]
+    return [*results, *(tensor.node for result in results for tensor in result.inputs[0].identity_chain())]
 
 
 def destinations(use: Use) -> list[Tensor]:
     """The arguments that a caller's input is passed to."""
     caller = use.reader
     position = use.position - (caller.op in ops.BRANCHES)
-    functions = caller.graph.model.callees(caller)
+    functions = caller.graph.model.calls.callees(caller)
     return [Tensor(f.arguments[position]) for f in functions if 0 <= position < len(f.arguments)]
 
 
@@ -58,7 +68,7 @@ def is_call(node: Node) -> bool:
 
 
 def is_recursive(function: Function) -> bool:
-    return function in function.model.called_by(function.model.callers(function))
+    return function in function.model.calls.reached_by(function.model.calls.within(function))
 
 
 def attr_function(node: Node, key: str, index: int | None = None) -> Function | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from . import ops, walk
-from .analysis import Analysis
+from .analysis import Interprocedural
 from .node import Node
 
 
@@ -26,12 +26,14 @@ def _is_stateful(node: Node, is_harmless: Callable[[str], bool]) -> bool:
         if (definition := each.definition) is None:
             return True
         is_marked = definition.is_stateful or any(arg.is_ref for arg in definition.input_arg)
-        return is_marked and not is_harmless(each.op) and not model.callees(each)
+        return is_marked and not is_harmless(each.op) and not model.calls.callees(each)
 
-    return counts(node) or any(counts(inner) for function in model.called_by([node]) for inner in function.nodes())
+    return counts(node) or any(
+        counts(inner) for function in model.calls.reached_by([node]) for inner in function.nodes()
+    )
 
 
-class Effects(Analysis[bool]):
+class Effects(Interprocedural[bool]):
     """Whether a node, or something that it waits for, touches state."""
 
     def needs(self, node: Node) -> Sequence[Node]:

@@ -107,6 +107,7 @@ class Function(Graph):
 
     def signature(self) -> OpDef:
         signature, controls = copied(self.proto.signature), self.control_outputs()
+        signature.name = self.name
         kept = [key for key in signature.control_output if key in controls]
         signature.control_output[:] = list(dict.fromkeys([*kept, *controls]))
         signature.is_stateful = signature.is_stateful or any(
@@ -117,22 +118,25 @@ class Function(Graph):
 
     def edit(self, nodes: Iterable[Node]) -> FunctionEdit:
         """What has changed with these nodes. A reader spells its input by the op that makes it, so it changes too."""
-        changed = [each for node in nodes for each in (node, *node.readers()) if each.op != ops.RESULT]
-        names = [*(node.record.proto.name for node in changed if node.record), *(node.name for node in changed)]
+        nodes = [node for node in nodes if node.op != ops.RESULT]
+        names = [*(node.record.proto.name for node in nodes if node.record), *(node.name for node in nodes)]
+        readers = [reader for node in nodes for reader in node.readers() if reader.op != ops.RESULT]
+        names += [reader.name for reader in readers if reader.record is not self.to_record(reader)]
         holders = {name: self.names.get(name) for name in names}
         changes = {
             name: self.to_record(node) if node and node.live and node.op != ops.ARGUMENT else None
             for name, node in holders.items()
         }
-        return FunctionEdit(self._frame(), changes)
+        return FunctionEdit(self._outline(), changes)
 
     def encode(self) -> FunctionDef:
-        proto = self._frame()
+        proto = self._outline()
         proto.node_def.extend(self.to_record(node).whole() for node in file_order(self))
         return proto
 
-    def _frame(self) -> FunctionDef:
-        if self.proto.node_def:  # so that they are not copied for each edit
+    def _outline(self) -> FunctionDef:
+        """All but the nodes. The first call drops those from `proto`, so that later ones need not copy them."""
+        if self.proto.node_def:
             self.proto = copied(self.proto)
             del self.proto.node_def[:]
         proto = copied(self.proto)

@@ -100,7 +100,7 @@ def initializers(state: Node) -> list[Node]:
 
 def _initializes(node: Node, position: int, state: Node) -> bool:
     if state.op in ops.TABLES:
-        inner = [op for function in state.graph.model.called_by([node]) for op in function.by_op]
+        inner = [op for function in state.graph.model.calls.reached_by([node]) for op in function.by_op]
         writes = any(_FILLS_TABLE.fullmatch(op) for op in (node.op, *inner)) and "RestoreV2" not in inner
     else:
         writes = node.op in _ASSIGNS and position == 0

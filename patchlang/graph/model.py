@@ -9,11 +9,12 @@ from itertools import count
 from typing import Any, TypeAlias
 
 from . import ops, shapes, walk
+from .call_graph import CallGraph, function_attrs
 from .dtypes import DType
 from .function import Function
 from .graph import Graph, file_order
 from .node import Node, Tensor
-from .schema import GraphDef, NodeDef, OpDef, copied
+from .schema import GraphDef, OpDef, copied
 from .shapes import Shape
 from .snapshot import Origin, Record, Ref, Snapshot, with_functions
 
@@ -34,10 +35,12 @@ class Model:
     ) -> None:
         """`registry` gives TensorFlow's ops. It is called late, as TensorFlow may still be loading."""
         self.latest = snapshot
-        self.header = self._base = snapshot.header  # see `store_functions`
+        self.header = snapshot.header  # has the edits of functions only after `store_functions`
         self.externs = externs or {}  # the outputs of ops that TensorFlow lacks
         self.stored = stored or {}
+        # Each function as it came. Its edits are in the graph that `function` gives.
         self.library = {function.signature.name: function for function in self.header.library.function}
+        self.calls = CallGraph(self)
         self.origin: Origin | None = None  # who is editing
         self.log: list[Node] = []  # every change, for caches to catch up on
         self.tally: Counter[str] = Counter()  # of nodes added and removed
@@ -47,11 +50,9 @@ class Model:
         self._registry = registry
         self._functions: dict[str, Function] = {}
         self._attr_specs: dict[str, dict[str, OpDef.AttrDef]] = {}
-        self._calling_ops: dict[str, bool] = {}
-        self._callees: dict[Node, list[Function]] = {}  # of live nodes
-        self._callers: dict[Function, list[Node]] | None = None
         self._dirty: dict[Node, Origin | None] = {}
-        self._unstored: set[str] = set()
+        self._unstored: set[str] = set()  # functions with edits that the header lacks
+        self._base = self.header  # as the latest snapshot has it
         self._moved: dict[Ref, Ref] = {}
         self._departed: set[int] = set()
         taken = [key for each in snapshot.since() for key in each.changes] + list(snapshot.outputs or ())
@@ -84,53 +85,9 @@ class Model:
             self._functions[name] = Function(self, self.library[name])
         return self._functions[name]
 
-    def callees(self, node: Node) -> list[Function]:
-        """The functions that a node calls."""
-        if not self.library or not (node.op in self.library or self.calls_functions(node.op)):
-            return []
-        if node in self._callees:
-            return self._callees[node]
-        direct = [node.op] if node.op in self.library and node.op not in self.registered else []
-        found = [self.function(name) for name in direct + function_attrs(node.proto) if name in self.library]
-        if node.live:
-            self._callees[node] = found
-        return found
-
-    def callers(self, graph: Graph) -> list[Node]:
-        """The nodes of a graph that call functions."""
-        if not self.library:
-            return []
-        return graph.with_op(op for op in graph.by_op if op in self.library or self.calls_functions(op))
-
-    def callers_of(self, function: Function) -> list[Node]:
-        return self._call_graph().get(function, [])
-
-    def _call_graph(self) -> dict[Function, list[Node]]:
-        if self._callers is None:
-            self._callers = {function: [] for function in self.called_by(self.callers(self.main))}
-            for caller in (node for graph in (self.main, *self._callers) for node in self.callers(graph)):
-                for callee in self.callees(caller):
-                    self._callers[callee].append(caller)
-        return self._callers
-
-    def calls_functions(self, op: str) -> bool:
-        """Whether an op may have attrs that name functions."""
-        if op not in self._calling_ops:
-            is_unknown = self.definition(op) is None and op not in (ops.ARGUMENT, ops.RESULT)
-            self._calling_ops[op] = is_unknown or any("func" in s.type for s in self.attr_specs(op).values())
-        return self._calling_ops[op]
-
-    def called_by(self, nodes: Iterable[Node]) -> list[Function]:
-        """The functions that these nodes call, directly or not."""
-
-        def callees(callers: Iterable[Node]) -> list[Function]:
-            return [function for caller in callers for function in self.callees(caller)]
-
-        return list(walk.reach(callees(nodes), lambda function: callees(self.callers(function))))
-
     def graphs(self) -> list[Graph]:
         """The main graph and every function that it can call."""
-        return [self.main, *self._call_graph()]
+        return [self.main, *self.calls.callers]
 
     def uncalled_functions(self, spared: Iterable[str] = ()) -> set[str]:
         """Those that neither the main graph nor a spared function needs."""
@@ -171,9 +128,7 @@ class Model:
     def note(self, node: Node, event: str | None = None) -> None:
         self.log.append(node)
         self._dirty[node] = self.origin
-        called = self._callees.pop(node, [])
-        if self._callers is not None and called != (self.callees(node) if node.live else []):
-            self._callers = None
+        self.calls.follow(node)
         if event:
             self.tally[event] += 1
 
@@ -203,9 +158,8 @@ class Model:
             self.header = copied(self.header)
             self.header.library.MergeFrom(other.library)
             self.library |= {function.signature.name: function for function in other.library.function}
-            self._functions = {name: function for name, function in self._functions.items() if name not in names}
             self._forget_library()
-            self.log += [node for graph in self.graphs() for node in self.callers(graph)]
+            self.log += [node for graph in self.graphs() for node in self.calls.within(graph)]
         if with_versions and other.HasField("versions"):
             self.header = copied(self.header)
             self.header.versions.CopyFrom(other.versions)
@@ -223,12 +177,23 @@ class Model:
             library.gradient.extend(gradients)
             library.registered_gradients.extend(registered)
             self.library = {name: f for name, f in self.library.items() if name not in names}
+            for name in names & self._functions.keys():
+                for node in self._functions.pop(name).names.values():
+                    node.removed = True
             self._forget_library()
 
+    def rename_functions(self, renamed: dict[str, str], header: GraphDef) -> None:
+        """`header` has the new names. The graphs stay, since a patch may hold their nodes."""
+        self.header = header
+        self.library = {function.signature.name: function for function in header.library.function}
+        for function in self._functions.values():
+            function.name = renamed.get(function.name, function.name)
+        self._functions = {function.name: function for function in self._functions.values()}
+        self._forget_library()
+
     def _forget_library(self) -> None:
-        for cache in (self._attr_specs, self._calling_ops, self._callees):
-            cache.clear()
-        self._callers = None
+        self._attr_specs.clear()
+        self.calls = CallGraph(self)
 
     def snapshot(self) -> Snapshot:
         """The model as it stands, without orphans. The same object until something changes."""
@@ -279,9 +244,3 @@ def state_key(node: Node) -> Hashable:
     """Handles with one shared name stand for the same variable or table, also in different functions."""
     shared = node.proto.attr.get("shared_name")
     return (node.op in ops.TABLES, shared.s) if shared and shared.s else (node.graph.name, node.id)
-
-
-def function_attrs(proto: NodeDef) -> list[str]:
-    """The function names in a node's attrs, by the attrs' names."""
-    attrs = [proto.attr[key] for key in sorted(proto.attr)]
-    return [f.name for attr in attrs for f in ([attr.func] if attr.HasField("func") else attr.list.func)]

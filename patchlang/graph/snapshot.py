@@ -44,7 +44,7 @@ class Origin(NamedTuple):
 
 
 class FunctionEdit(NamedTuple):
-    frame: FunctionDef  # all but the nodes
+    outline: FunctionDef  # all but the nodes
     changes: dict[str, Record | None]
 
 
@@ -81,8 +81,9 @@ class Snapshot:
         """All but the main graph's nodes: versions, the function library, unknown fields."""
         edits: defaultdict[str, list[FunctionEdit]] = defaultdict(list)
         for snapshot in self.since():
-            for name, edit in snapshot.functions.items() if snapshot.base is self.base else ():
-                edits[name].append(edit)
+            if snapshot.base is self.base:  # a new base has all earlier edits in it
+                for name, edit in snapshot.functions.items():
+                    edits[name].append(edit)
         return with_functions(self.base, edits, lambda old: _edited(old, edits[old.signature.name]))
 
     @property
@@ -93,7 +94,9 @@ class Snapshot:
 
 def with_functions(header: GraphDef, names: Collection[str], change: Callable[[FunctionDef], FunctionDef]) -> GraphDef:
     """The header with the named functions changed, each in its place."""
-    header = copied(header) if names else header
+    if not names:
+        return header
+    header = copied(header)
     for function in header.library.function:
         if function.signature.name in names:
             function.CopyFrom(change(function))
@@ -104,6 +107,6 @@ def _edited(old: FunctionDef, edits: list[FunctionEdit]) -> FunctionDef:
     nodes: dict[str, Record | None] = {node.name: Record(0, node) for node in old.node_def}
     for edit in edits:
         nodes |= edit.changes
-    function = copied(edits[-1].frame)
+    function = copied(edits[-1].outline)
     function.node_def.extend(record.whole() for record in nodes.values() if record)
     return function

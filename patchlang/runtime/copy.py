@@ -8,10 +8,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from ..graph import arrays, attrs, dtypes, ops, shapes
+from ..graph.call_graph import function_attrs
 from ..graph.dtypes import DType
 from ..graph.frames import Contexts
 from ..graph.function import Function
-from ..graph.model import Model, function_attrs, state_key
+from ..graph.model import Model, state_key
 from ..graph.node import Node, Tensor
 from ..graph.schema import AttrValue, ConfigProto, FunctionDef, GraphDef, NodeDef, copied
 from ..graph.shapes import Shape
@@ -74,7 +75,7 @@ class Copy:
         self._in_function = False
         self.graph.node.extend(self._nodes(nodes))
         self._in_function = True
-        functions = model.called_by(nodes)
+        functions = model.calls.reached_by(nodes)
         self.graph.library.function.extend(map(self._function, functions))
         self.nodes = [*nodes, *(node for function in functions for node in function.nodes())]
         self._in_function = False
@@ -153,7 +154,7 @@ class Copy:
             proto.attr["seed"].i, proto.attr["seed2"].i = 1, node.id + 2
         elif node.op in ops.PLACEHOLDERS and not self._in_function:
             self.feeds.setdefault(Tensor(node), proto.name)
-        if self._model.calls_functions(node.op):
+        if self._model.calls.may_call(node.op):
             self._check_callees(node)
         return proto
 

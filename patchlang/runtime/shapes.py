@@ -14,18 +14,17 @@ from typing import Any
 
 from ..diagnostics import MisfitError
 from ..graph import attrs, calls, dtypes, ops, shapes
-from ..graph.analysis import DataFlow
+from ..graph.analysis import Interprocedural
 from ..graph.function import Function
 from ..graph.model import Model
 from ..graph.node import Node, Tensor, Use
-from ..graph.schema import AttrValue, GraphDef
+from ..graph.schema import GraphDef
 from ..graph.shapes import Shape
 from .client import TensorFlow, grouped, pack_attrs
 from .copy import FENCE
 from .partial import partial_shape
 from .process import RunError
 
-_CLAIMING = ops.BRANCHES | ops.LOOPS | {ops.ARGUMENT}  # they have other ways to claim a shape
 _keys = count()
 
 
@@ -41,13 +40,16 @@ class _Mirrored:
     fault: tuple[Node, str] | None = None  # a node, here or upstream, whose inputs do not fit it
 
 
-class Shapes(DataFlow[_Mirrored]):
+class Shapes(Interprocedural[_Mirrored]):
     def __init__(self, model: Model, tf: TensorFlow, assumed: dict[Tensor, Shape] | None = None) -> None:
         """`assumed` overrides the shapes of inputs, to try out others."""
         super().__init__(model)
         self.tf = tf
         self._assumed = assumed or {}
         self._key: int | None = None
+        # A function that is called on its own result makes a cycle. What is not known there is trusted at first.
+        self._trusted: list[tuple[Node, Use]] = []
+        self._doubted: set[Node] = set()
         self._queue: list[tuple[_Mirrored, list[Any]]] = []
 
     def shape(self, tensor: Tensor) -> Shape:
@@ -75,10 +77,19 @@ class Shapes(DataFlow[_Mirrored]):
     def is_unsettled(self, node: Node) -> bool:
         return self._mirror([node])[0].unsettled
 
+    def is_altered(self, use: Use) -> bool:
+        self._mirror([tensor.node for tensor in _then_and_now(use)])
+        return self._upsets(use.reader, use)
+
     def may_differ(self, node: Node) -> bool:
         """Whether edits may have changed what is known of its shapes."""
         fact = self._mirror([node])[0]
         return fact.unsettled or fact.narrowed
+
+    def doubt(self, nodes: list[Node]) -> None:
+        """Stop believing what the graph claims from these nodes on."""
+        self._doubted.update(nodes)
+        self._drop([*nodes])
 
     def close(self) -> None:
         self.tf.close(self._key)
@@ -89,18 +100,26 @@ class Shapes(DataFlow[_Mirrored]):
             self.facts.clear()
             self._queue.clear()
         self.prepare(nodes)
+        while self._trusted:
+            trusted, self._trusted = self._trusted, []
+            self.doubt([node for node, use in trusted if self._is_mirrored(use) and self._upsets(node, use)])
+            self.prepare(nodes)
         return [self.facts[node] for node in nodes]
 
     def needs(self, node: Node) -> Sequence[Node]:
-        readers = [node, *(use.reader for use in calls.crossings(node))]
+        readers = dict.fromkeys([node, *(use.reader for use in calls.crossings(node))])
         former = [tensor.node for reader in readers for tensor in (reader.former_inputs or {}).values()]
         return [*super().needs(node), *(each for each in former if each.op not in ops.BACK_EDGES)]
 
     def compute(self, node: Node) -> _Mirrored:
-        uses = [*(Use(node, position) for position in range(len(node.inputs))), *calls.crossings(node)]
+        crossings = calls.crossings(node)
+        uses = [*(Use(node, position) for position in range(len(node.inputs))), *crossings]
         sources = [fact for reader, position in uses if (fact := self.facts.get(reader.inputs[position].node))]
-        unsettled = node.edited or node.is_draft or Tensor(node) in self._assumed
-        unsettled = unsettled or any(self._is_altered(*use) for use in uses)
+        unsettled = node.edited or node.is_draft or node in self._doubted or Tensor(node) in self._assumed
+        if not unsettled:
+            uses = [use for use in uses if use.reader.inputs[use.position].node.op not in ops.BACK_EDGES]
+            self._trusted += [(node, use) for use in uses if not self._is_mirrored(use)]
+            unsettled = any(self._upsets(node, use) for use in uses if self._is_mirrored(use))
         outputs = node.outputs
         fact = _Mirrored(node, len(outputs), unsettled, sources)
         fact.narrowed = node.narrowed or any(source.narrowed for source in sources)
@@ -123,7 +142,7 @@ class Shapes(DataFlow[_Mirrored]):
             return None, [], [], [shapes.from_proto(node.proto.attr["value"].tensor.tensor_shape)]
         if node.op in self.model.externs:
             return None, [], [], [shape for _, shape in self.model.externs[node.op]]
-        if node.op == ops.ARGUMENT or self.model.callees(node):
+        if node.op == ops.ARGUMENT or self.model.calls.callees(node):
             origins = [calls.origins(tensor) for tensor in node.outputs]
             only = [tensors[0] for tensors in origins if len(tensors) == 1]
             if origins and len(only) == len(origins) and (links := self._links(only)):
@@ -135,7 +154,7 @@ class Shapes(DataFlow[_Mirrored]):
                 )
             return (None, [], [], [reduce(shapes.common, map(self._known, ts)) if ts else None for ts in origins])
         links = self._links(node.inputs)
-        if links is None or not self.tf.is_safe(node.op) or self.model.calls_functions(node.op):
+        if links is None or not self.tf.is_safe(node.op) or self.model.calls.may_call(node.op):
             return None, [], [], []
         if node.op in ops.MEASURES:
             links = list(map(self._fenced, node.inputs, links))
@@ -152,9 +171,8 @@ class Shapes(DataFlow[_Mirrored]):
         if not body or not len(loop.inputs) == len(body.arguments) == len(body.outputs):
             return []
         taken, given = [self._known(Tensor(argument)) for argument in body.arguments], map(self._known, body.outputs)
-        if not all(map(shapes.implies, given, taken)):
-            return []
-        return list(map(shapes.common, map(self._known, loop.inputs), taken))
+        entering = list(map(self._known, loop.inputs))
+        return taken if all(map(shapes.implies, [*entering, *given], taken * 2)) else []
 
     def _fenced(self, tensor: Tensor, link: Any) -> Any:
         fence = _Mirrored(tensor.node, 1, False, [])
@@ -168,16 +186,24 @@ class Shapes(DataFlow[_Mirrored]):
         links = [(fact.key, t.port) for fact, t in zip(facts, tensors, strict=True) if fact and t.port < fact.ports]
         return links if len(links) == len(tensors) else None
 
-    def _is_altered(self, node: Node, position: int) -> bool:
-        new = node.inputs[position]
-        old = (node.former_inputs or {}).get(position, new)
-        if old.node in self.facts and self.facts[old.node].unsettled:
+    def _is_mirrored(self, use: Use) -> bool:
+        return all(tensor.node in self.facts for tensor in _then_and_now(use))
+
+    def _upsets(self, node: Node, use: Use) -> bool:
+        """Whether the tensor at one of a node's inputs or crossings may have another shape than it was built for."""
+        old, new = _then_and_now(use)
+        if use.reader is not node and use.reader.edited:  # a new call, which has no former input to compare with
+            claims = [claimed(argument.node)[0] for argument in calls.destinations(use)]
+            if not all(claim is not None and shapes.implies(self._known(new), claim) for claim in claims):
+                return True
+        if self.facts[old.node].unsettled:
             return True
         if old == new or old.behind_identities() == new.behind_identities():
             return False
         shape = self._known(new)
         may_be_a_shape = new.dtype in (dtypes.INT32, dtypes.INT64) and (shape is None or len(shape) < 3)
-        if may_be_a_shape and new.node.op not in ops.INPUTS:
+        holds_shapes = may_be_a_shape or (new.dtype is not None and new.dtype.kind == "handle")
+        if holds_shapes and new.node.op not in ops.INPUTS:
             return True
         return not shapes.implies(shape, self._known(old))
 
@@ -200,35 +226,14 @@ class Shapes(DataFlow[_Mirrored]):
             fact.sources = []
 
 
+def _then_and_now(use: Use) -> tuple[Tensor, Tensor]:
+    new = use.reader.inputs[use.position]
+    return (use.reader.former_inputs or {}).get(use.position, new), new
+
+
 def claimed(node: Node) -> list[Shape]:
     """The shapes that the graph itself claims for a node's outputs."""
     if node.op == ops.ARGUMENT and isinstance(node.graph, Function):
         return [node.graph.declared_shape(node.graph.arguments.index(node))]
     own = attrs.shape_claims(node, "output_shapes") if node.op in ops.BRANCHES or node.op in ops.LOOPS else []
     return [shapes.merged(*pair) for pair in zip_longest(own, attrs.shape_claims(node))]
-
-
-def drop_stale_claims(inferred: Shapes) -> None:
-    """Drop the shape claims that edits have put in doubt, unless inference bears them out."""
-    model = inferred.model
-    if not model.log:
-        return
-    nodes = [node for graph in model.graphs() for node in (*graph.names.values(), *graph.results) if node.live]
-    if not any(node.edited or node.former_inputs for node in nodes):
-        return
-    nodes = [n for n in nodes if "_output_shapes" in n.proto.attr or n.op in _CLAIMING]
-    claimants = [node for node in nodes if any(shape is not None for shape in claimed(node))]
-    doubted = [node for node in claimants if node not in model.verbatim and inferred.is_unsettled(node)]
-    inferred.prefetch(doubted)
-    actual = {node: [inferred.shape(tensor) for tensor in node.outputs] for node in doubted}
-    for node, found in actual.items():
-        if len(claimed(node)) == len(found) and all(map(shapes.implies, found, claimed(node))):
-            continue
-        if node.op == ops.ARGUMENT and isinstance(node.graph, Function):
-            node.graph.forget_shape(node.graph.arguments.index(node))
-            continue
-        node.graph.set_attr(node, "_output_shapes", None)
-        if attrs.shape_claims(node, "output_shapes") and model.callees(node):
-            # Without the attr, a loop's outputs would be taken to have the shapes of its inputs.
-            listed = AttrValue.ListValue(shape=map(shapes.to_proto, found))
-            node.graph.set_attr(node, "output_shapes", AttrValue(list=listed))

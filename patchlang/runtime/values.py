@@ -10,7 +10,7 @@ import numpy as np
 
 from ..diagnostics import MisfitError
 from ..graph import arrays, attrs, calls, ops, shapes, walk
-from ..graph.analysis import DataFlow
+from ..graph.analysis import Interprocedural
 from ..graph.arrays import Array
 from ..graph.frames import Contexts, loops
 from ..graph.node import Node, Tensor
@@ -29,7 +29,7 @@ class _Known:
     values: dict[int, Array] = field(default_factory=dict)  # by port; some may be known despite an obstacle
 
 
-class Values(DataFlow[_Known]):
+class Values(Interprocedural[_Known]):
     def __init__(self, inferred: Shapes) -> None:
         super().__init__(inferred.model)
         self.shapes, self._tf = inferred, inferred.tf
@@ -71,7 +71,7 @@ class Values(DataFlow[_Known]):
             return _Known(node)
         obstacle = next(filter(None, map(self._obstacle, node.inputs)), None)
         if obstacle is None:
-            functions = self.model.called_by([node])
+            functions = self.model.calls.reached_by([node])
             return _Known(next((n for f in functions for n in f.nodes() if not self._is_pure(n)), None))
         return _Known(obstacle, self._from_shapes(node))
 
@@ -89,7 +89,7 @@ class Values(DataFlow[_Known]):
         definition = node.definition
         if definition is None or node.op in ops.INPUTS or node.op in ops.STATE or ops.is_random(node.op):
             return False
-        if self.model.callees(node):
+        if self.model.calls.callees(node):
             return True  # its functions decide
         return self._tf.is_safe(node.op) and (
             not definition.is_stateful or ops.is_scratch(node.op) or node.op == "Assert"
@@ -97,7 +97,9 @@ class Values(DataFlow[_Known]):
 
     def _obstacle_behind(self, node: Node) -> Node | None:
         """Which way control flows depends on more than data inputs, so look at everything."""
-        behind = walk.reach([node], lambda n: [*n.producers(), *(i for f in self.model.callees(n) for i in f.nodes())])
+        behind = walk.reach(
+            [node], lambda n: [*n.producers(), *(i for f in self.model.calls.callees(n) for i in f.nodes())]
+        )
         # An obstacle that is already known further up saves walking there.
         found = (self.facts[n].obstacle or n if n in self.facts else n for n in behind)
         return next((n for n in found if not self._is_pure(n) and n.op != ops.ARGUMENT), None)
@@ -167,7 +169,7 @@ class Values(DataFlow[_Known]):
 
     def _needs_session(self, node: Node) -> bool:
         has_handles = any(t.dtype is None or t.dtype.kind == "handle" for t in (*node.inputs, *node.outputs))
-        return has_handles or node.op in ops.CONTROL_FLOW or bool(self.model.callees(node))
+        return has_handles or node.op in ops.CONTROL_FLOW or bool(self.model.calls.callees(node))
 
     def _run(self, tensor: Tensor) -> Array:
         def is_cut(source: Tensor) -> bool:

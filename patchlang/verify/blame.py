@@ -95,7 +95,7 @@ def nearest_origin(node: Node, history: list[Snapshot]) -> Origin | None:
 
 
 def _origin(node: Node, history: list[Snapshot]) -> Origin | None:
-    functions = [node.graph] if node.graph.name else node.graph.model.called_by([node])
+    functions = [node.graph] if node.graph.name else node.graph.model.calls.reached_by([node])
     keys: list[int | str] = [*([] if node.graph.name else [node.id]), *(function.name for function in functions)]
     return next((s.origins[key] for s in reversed(history) for key in keys if key in s.origins), None)
 

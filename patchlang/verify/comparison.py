@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,9 @@ from ..graph import arrays, attrs, calls
 from ..graph.arrays import Array
 from ..graph.node import Tensor
 from ..graph.snapshot import Ref
-from . import measures, randomness
+from ..runtime.process import RunError
+from ..wording import listing
+from . import branches, measures, randomness
 from .bench import Bench
 from .claims import Feed
 from .feeds import Scale
@@ -72,6 +75,8 @@ class Comparison:
         finding = self._by_values(old, pair, tolerance)
         if finding.status != "changed":
             finding = self._by_stubs(old, pair, tolerance) or finding
+        if finding.status == "unchanged":
+            finding = self._by_branches(old, pair, tolerance) or finding
         if finding.status != "changed" and (refusal := self.trial.refusal):
             return Finding("changed", detail=f"it takes fewer indices than it did ({refusal.message})")
         # A small mask is often drawn twice in a row, so it takes more runs to be sure that a change is one.
@@ -128,6 +133,33 @@ class Comparison:
         if witnesses and own.status == "unchanged":
             own.notes.append(f"its own values are {why}, so {witnesses[0].new} is compared too")
         return own
+
+    def _by_branches(self, side: Side, pair: Pair, tolerance: float | None) -> Finding | None:
+        """Forces an edited branch that no sample takes. An edit may rely on the condition, so this cannot convict."""
+        trial = self.trial
+        if self._hides_a_branch and (inner := self._within_calls(pair, False, tolerance)):
+            return inner if inner.status != "unchanged" else None
+        if not (forced := self._untaken):
+            return None
+        olds, news = ({ends[index]: value for ends, value in forced.items()} for index in (0, 1))
+        try:
+            old = trial.run_from(side, trial.samples[0], olds, pair.old)
+        except RunError:
+            return None
+        with suppress(RunError):
+            new = trial.run_from(trial.new, trial.samples[0], news, pair.new)
+            if _compared(pair, [old], [new], tolerance).status == "unchanged":
+                return None
+        detail = f"no sample takes the edited branch at {listing(list(news), most=2)}; forced, it gives other values"
+        return Finding("unchecked", detail=detail, needs_inputs=True)
+
+    @cached_property
+    def _hides_a_branch(self) -> bool:
+        return branches.has_edited_branch_in_a_call(self.trial.lineage, self.trial.new.session.nodes)
+
+    @cached_property
+    def _untaken(self) -> dict[Pair, Array]:
+        return branches.untaken(self.trial, self._witnesses.follows_the_data)
 
     def _within_calls(self, pair: Pair, is_blind: bool, tolerance: float | None) -> Finding | None:
         """A model that is all in a function has no tensor before its output, unless both graphs are inlined."""

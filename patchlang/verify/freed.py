@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..graph import attrs, ops, walk
+from ..graph import arrays, attrs, ops, walk
+from ..graph.arrays import Array
 from ..graph.node import Node, Tensor
 from ..runtime.process import RunError
 from ..wording import listing
@@ -35,7 +36,9 @@ def try_freed_dimensions(trial: Trial) -> str | None:
     try:
         if reshape := _mixing_batch(trial, sample):
             raise RunError(f"node '{reshape}' mixes the batch with another dimension")
-        trial.new.run(sample)
+        values = trial.new.run(sample)
+        if _ignores_the_rest(trial, sample, list(sizes), values):
+            raise RunError("it ignores what lies past the old size, since a loop has a fixed number of rounds")
     except RunError as error:
         error.notes.append(f"the patch frees a dimension, so the graph was also run with {told}")
         failed = node_named(trial.lineage.after, error.node)
@@ -54,6 +57,28 @@ def _mixing_batch(trial: Trial, sample: Sample) -> Node | None:
             if len(usual) < len(other):
                 return node
     return None
+
+
+def _ignores_the_rest(trial: Trial, sample: Sample, freed: list[Tensor], values: list[Array]) -> bool:
+    """A loop that was traced for one size runs at a larger one too, and stops short."""
+    side, model = trial.new, trial.new.session.model
+    feeds, former = side.feeds(sample), side.feeds(trial.samples[0])
+    inner = {op for function in model.calls.reached_by(side.session.nodes) for op in function.by_op}
+    has_loop = not (ops.LOOPS | ops.ENTERS).isdisjoint(inner.union(node.op for node in side.session.nodes))
+    may_have_lengths = any(value.dtype.kind in "iub" for tensor, value in feeds.items() if tensor not in freed)
+    if not has_loop or may_have_lengths:
+        return False
+    others = {tensor: np.flip(feeds[tensor]).copy() for tensor in freed}
+
+    def is_same() -> bool:
+        return all(map(arrays.same, side.session.run(feeds | others, side.watched), values))
+
+    if is_same():  # it shows nothing of any part
+        return False
+    for tensor, other in others.items():
+        old_part = tuple(map(slice, former[tensor].shape))
+        other[old_part] = feeds[tensor][old_part]
+    return is_same()
 
 
 def _is_fixed_reshape(node: Node) -> bool:

@@ -140,6 +140,11 @@ class Trial:
         else:
             raise new_values
 
+    def run_from(self, side: Side, sample: Sample, values: Mapping[Tensor, Array], output: Tensor) -> Array:
+        """An output when tensors inside the graph are given these values."""
+        feeds = {**side.feeds(sample), **values}
+        return self.bench.session(side.session.model, [output], feeds).run(feeds, [output])[0]
+
     def switches(self) -> list[Tensor]:
         session = (self.old or self.new).session
         return [tensor for tensor in (*session.inputs(), *session.defaults) if tensor.ref in self.inputs.switches]

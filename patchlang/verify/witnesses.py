@@ -14,7 +14,6 @@ from ..graph.arrays import Array
 from ..graph.node import Node, Tensor
 from ..runtime.process import RunError
 from . import measures
-from .inputs import Sample
 from .lineage import Pair
 from .trial import Side, Trial, is_fetchable
 
@@ -38,8 +37,11 @@ class Witnesses:
         starts = readers(use.reader for tensor in inputs for use in tensor.uses)
         return set(walk.reach(starts, lambda node: readers([*node.readers(), *_steered(node)])))
 
+    def follows_the_data(self, old: Tensor) -> bool:
+        return old.node in self._fed
+
     def depends_on_inputs(self, old: Tensor) -> bool:
-        return old.node in self._fed or old in self._old.session.copy.feeds
+        return self.follows_the_data(old) or old in self._old.session.copy.feeds
 
     def likely(self, outputs: Iterable[Tensor]) -> list[Pair]:
         """Those behind a softmax or the like. Fetching them from the start saves running everything twice."""
@@ -95,7 +97,7 @@ class Witnesses:
                 return []
             is_same &= old.port == new.port and len(old.node.inputs) == len(new.node.inputs)
             is_same &= attrs.same_settings(old.node, new.node) and old not in old_feeds
-            is_same &= same_functions or not lineage.before.callees(old.node)
+            is_same &= same_functions or not lineage.before.calls.callees(old.node)
             return list(map(Pair, old.node.inputs, new.node.inputs)) if is_same else []
 
         list(walk.reach([output], step))
@@ -109,14 +111,14 @@ class Witnesses:
         for scale, index in zip((1, 8, 0.1), cycle(range(len(samples)))):
             values = [_stirred(self._old[end][index], scale, rng) for end in old_ends]
             with suppress(RunError):
-                old = self._run_from(self._old, samples[index], dict(zip(old_ends, values, strict=True)), output.old)
-                new = self._run_from(self._new, samples[index], dict(zip(new_ends, values, strict=True)), output.new)
+                old = self._trial.run_from(
+                    self._old, samples[index], dict(zip(old_ends, values, strict=True)), output.old
+                )
+                new = self._trial.run_from(
+                    self._new, samples[index], dict(zip(new_ends, values, strict=True)), output.new
+                )
                 runs.append((old, new))
         return [old for old, _ in runs], [new for _, new in runs]
-
-    def _run_from(self, side: Side, sample: Sample, values: dict[Tensor, Array], output: Tensor) -> Array:
-        feeds = side.feeds(sample) | values
-        return self._trial.bench.session(side.session.model, [output], feeds).run(feeds, [output])[0]
 
 
 def _stirred(value: Array, scale: float, rng: np.random.Generator) -> Array:

@@ -51,7 +51,9 @@ def add_before(statement: tree.AddBefore, scope: Scope) -> None:
 
 def _free_name(word: tree.Word, match: Match) -> str:
     with located(word.span):
-        name = match.new_name(word)
+        function, _, name = match.new_name(word).rpartition("::")
+        if function and match.node.graph not in names.functions(function, match.node.graph.model):
+            raise MisfitError(f"{match.node} is not in {function}")
         if (holder := match.node.graph.names.get(name)) and holder.live:
             hint = f"to name one for each match, write `add node $n/{name} … all $n @ …`" if holder.is_new else None
             raise MisfitError(f"there is already a node named {holder}", hint)

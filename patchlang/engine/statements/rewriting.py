@@ -135,7 +135,7 @@ def remove(statement: tree.Remove, scope: Scope) -> None:
     scope.job.editor.remove([own_node(match) for match in each(statement.selector, scope, statement)])
 
 
-def _function_named(name: tree.Literal, scope: Scope) -> str:
+def _library_name(name: tree.Literal, scope: Scope) -> str:
     if name.value not in (library := scope.job.model.library):
         hint = did_you_mean(str(name.value), library)
         raise MisfitError(f"there is no function {name.value}", hint, span=name.span)
@@ -145,7 +145,7 @@ def _function_named(name: tree.Literal, scope: Scope) -> str:
 def rename_function(statement: tree.RenameFunction, scope: Scope) -> None:
     job, renamed, taken = scope.job, dict[str, str](), set[str]()
     for name, to in statement.pairs:
-        old, new = _function_named(name, scope), str(to.value)
+        old, new = _library_name(name, scope), str(to.value)
         if not new or new in taken or job.model.definition(new):
             hint = "an op or a function has that name" if new else None
             raise MisfitError(f'a function cannot be named "{new}"', hint, span=to.span)
@@ -158,9 +158,9 @@ def rename_function(statement: tree.RenameFunction, scope: Scope) -> None:
 
 
 def remove_function(statement: tree.RemoveFunction, scope: Scope) -> None:
-    model, names = scope.job.model, [_function_named(name, scope) for name in statement.names]
+    model, names = scope.job.model, [_library_name(name, scope) for name in statement.names]
     for name in names:
-        if callers := model.callers_of(model.function(name)):
+        if callers := model.calls.callers_of(model.function(name)):
             raise MisfitError(f"{name} is still called by {listing(callers)}")
     model.remove_functions(set(names))
 

@@ -13,7 +13,7 @@ from ...graph.arrays import Array
 from ...graph.graph import Graph
 from ...graph.model import Model
 from ...graph.node import Node, Tensor, Use, is_list
-from ..spelling import all_names, as_pbtxt, attr_literal, literal, named, quoted, selector
+from ..spelling import all_names, as_pbtxt, attr_literal, literal, named, selector
 from .likeness import Likeness, large_value, same_frame, wiring
 
 _MOST_IN_A_FUNCTION = 200
@@ -79,9 +79,7 @@ class Edits:
         for node in order:
             former = old.names.get(node.name)
             if former is None and not self._is_inlined(node, old):
-                place = self._place(node, old)
-                name = quoted(node.name) if place else named(node)
-                yield Edit([_owner(node)], f"add node {name} = {self._built(node, old)}{place}")
+                yield Edit([_owner(node)], f"add node {named(node)} = {self._built(node, old)}{self._place(node, old)}")
             elif former and len(former.inputs) != len(node.inputs):
                 yield Edit([_owner(node)], f"replace {named(node)} with {self._built(node, old)}")
                 former = None

@@ -98,7 +98,9 @@ def _nodes(graph: Shapes) -> dict[Hashable, Node]:
 def _links(node: Node) -> dict[tuple[Hashable, Any, int], None]:
     links = [(_key(tensor.node), "data", tensor.port) for tensor in node.inputs]
     links += [(_key(control), "control", 0) for control in node.controls]
-    links += [(_key(t.node), "call", t.port) for function in node.graph.model.callees(node) for t in function.outputs]
+    links += [
+        (_key(t.node), "call", t.port) for function in node.graph.model.calls.callees(node) for t in function.outputs
+    ]
     return dict.fromkeys(links)
 
 
