@@ -166,9 +166,20 @@ def imported_shape(graph, name="y:0"):
         return opened.graph.get_tensor_by_name(name).shape
 
 
-@pytest.mark.parametrize("kind", [loop, cond, nested, loop_in_cond, call])
+def twice(x):
+    shared = tf.function(step)
+    return shared(shared(x))
+
+
+@pytest.mark.parametrize("kind", [loop, cond, nested, loop_in_cond, call, twice])
 @pytest.mark.parametrize(
-    "edit", ["replace Sub($x, _) with Maximum($x, 0)", "set op = Sin on Tanh()", "replace before with Abs(x)"]
+    "edit",
+    [
+        "replace Sub($x, _) with Maximum($x, 0)",
+        "set op = Sin on Tanh()",
+        "replace before with Abs(x)",
+        "set op = Abs on before",
+    ],
 )
 def test_an_edit_that_keeps_its_shape_keeps_the_shapes_of_a_loop_or_call(kind, edit):
     graph = build(lambda: tf.identity(kind(tf.negative(placeholder(), "before")), "y"), shapes=True)
@@ -275,6 +286,17 @@ def size(k):
 def test_nothing_is_folded_from_the_first_round_of_a_loop(measure, edit, added):
     graph = patched(graph_of(lambda: summing(measure), shapes=True), f"{edit}; fold constants")
     assert_close(run(graph, "y", x=X), X + added)
+
+
+def test_a_loop_variable_may_grow_with_what_enters_the_loop():
+    def define():
+        k, x = tf.constant([1.0], name="k"), placeholder(shape=())
+        return tf.while_loop(lambda i, *_: i < 3, lambda i, v, x: (i + 1, v + k * 2, x + size(v)), (0, tf.ones(1), x))[
+            2
+        ]
+
+    graph = patched(graph_of(define, shapes=True), "set value = [1.0, 2.0, 3.0] on k; fold constants")
+    assert run(graph, "y", x=0.5) == 0.5 + 1 + 3 + 3
 
 
 def test_a_new_call_is_not_taken_to_have_the_old_ones_shapes():

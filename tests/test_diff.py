@@ -1,13 +1,28 @@
 """`diff`: applying its patch must give the new graph."""
 
 import copy
+import json
 from pathlib import Path
 
 import keras
 import pytest
 import tensorflow as tf
 from mutations import canonical, mutated
-from support import assert_close, diffed, exported, graph_of, noise, patched, placeholder, read, run, trained
+from support import (
+    assert_close,
+    diffed,
+    exported,
+    graph_of,
+    noise,
+    patched,
+    placeholder,
+    read,
+    run,
+    served_outputs,
+    trained,
+)
+
+import patchlang
 
 
 def looping(activation=tf.tanh):
@@ -116,3 +131,14 @@ def test_functions_are_matched_although_each_export_numbers_them_anew(cli):
     statements, result = diffed(cli, old, new)
     assert statements[1].startswith("set value = 3.0") and "node_def" not in statements[-1]
     assert_close(run(result, "y", x=noise(2, 4)), run(new, "y", x=noise(2, 4)))
+
+
+def test_a_retrained_recurrent_model_differs_in_no_literal_text(cli):
+    for seed in (0, 1):
+        keras.backend.clear_session()  # so that the layers get the same names
+        exported(f"v{seed}", seed, [keras.layers.Reshape((6, 18)), keras.layers.GRU(3)])
+    statements = json.loads(cli("diff", "v0", "v1", "-o", "fix.gpatch", "--json")[1])["statements"]
+    assert {text.split()[0] for text in statements} - {"#"} == {"rename", "set"}
+    patchlang.freeze("v0", "v0.pb")
+    graph, image = patchlang.apply("v0.pb", "fix.gpatch").graph, noise(2, 6, 6, 3)
+    assert_close(run(graph, "output_0", image=image), served_outputs("v1", image=image)["output_0"])

@@ -89,7 +89,10 @@ class Interprocedural(Analysis[_Fact]):
 
     def _watched(self, node: Node) -> Iterable[Node | Graph]:
         """A call may change with any edit in its functions, and an argument with what its loop passes on."""
-        return calls.passing_on(node) if node.op == ops.ARGUMENT else self.model.calls.reached_by([node])
+        if node.op != ops.ARGUMENT:
+            return self.model.calls.reached_by([node])
+        results = [use.reader for use in calls.next_rounds(node)]
+        return [*results, *(tensor.node for result in results for tensor in result.inputs[0].identity_chain())]
 
     def _outdated(self, edited: list[Node]) -> list[Node | Graph]:
         functions = self.model.calls.reached_by(edited)

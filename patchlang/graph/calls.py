@@ -44,13 +44,12 @@ def crossings(node: Node) -> list[Use]:
     return [Use(caller, each) for caller in callers for each in range(len(caller.inputs))]
 
 
-def passing_on(argument: Node) -> list[Node]:
-    """The nodes that decide whether a loop leaves this argument as it is."""
+def next_rounds(argument: Node) -> list[Use]:
+    """The results of loop bodies that an argument is from the second round on."""
     assert isinstance(argument.graph, Function)
     position, callers = argument.graph.arguments.index(argument), argument.graph.model.calls.callers_of(argument.graph)
     bodies = [body for caller in callers if caller.op in ops.LOOPS and (body := attr_function(caller, "body"))]
-    results = [result for body in bodies for result in list(body.results)[position : position + 1]]
-    return [*results, *(tensor.node for result in results for tensor in result.inputs[0].identity_chain())]
+    return [Use(result, 0) for body in bodies for result in list(body.results)[position : position + 1]]
 
 
 def destinations(use: Use) -> list[Tensor]:

@@ -108,6 +108,8 @@ class Function(Graph):
     def signature(self) -> OpDef:
         signature, controls = copied(self.proto.signature), self.control_outputs()
         signature.name = self.name
+        for arg, node in zip(signature.input_arg, self.arguments, strict=True):
+            arg.name = node.name
         kept = [key for key in signature.control_output if key in controls]
         signature.control_output[:] = list(dict.fromkeys([*kept, *controls]))
         signature.is_stateful = signature.is_stateful or any(

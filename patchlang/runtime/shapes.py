@@ -6,7 +6,7 @@ believed unless an edit upstream may have changed the shape, in which case the n
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import count, zip_longest
@@ -47,9 +47,9 @@ class Shapes(Interprocedural[_Mirrored]):
         self.tf = tf
         self._assumed = assumed or {}
         self._key: int | None = None
-        # A function that is called on its own result makes a cycle. What is not known there is trusted at first.
-        self._trusted: list[tuple[Node, Use]] = []
-        self._doubted: set[Node] = set()
+        self._trusted: list[tuple[Node, Use]] = []  # see `_mirror`
+        self._doubted: set[Node] = set()  # unsettled through a cycle
+        self._refuted: set[Node] = set()  # that are given other shapes than they claim
         self._queue: list[tuple[_Mirrored, list[Any]]] = []
 
     def shape(self, tensor: Tensor) -> Shape:
@@ -86,25 +86,46 @@ class Shapes(Interprocedural[_Mirrored]):
         fact = self._mirror([node])[0]
         return fact.unsettled or fact.narrowed
 
-    def doubt(self, nodes: list[Node]) -> None:
-        """Stop believing what the graph claims from these nodes on."""
-        self._doubted.update(nodes)
-        self._drop([*nodes])
+    def refute(self, nodes: Iterable[Node]) -> bool:
+        """Stop believing what the graph claims at these nodes. False if none was believed."""
+        new = set(nodes) - self._refuted
+        self._refuted |= new
+        self._doubted |= new
+        self._drop([*new])
+        return bool(new)
 
     def close(self) -> None:
         self.tf.close(self._key)
 
     def _mirror(self, nodes: Sequence[Node]) -> list[_Mirrored]:
+        """Loops make cycles, as does a function that is called on its own result.
+
+        What comes round one is trusted at first. If that turns out wrong, all that was trusted is worked out again.
+        """
         if not self.tf.is_open(self._key):
             self._key = self.tf.open(GraphDef(versions=self.model.header.versions))
             self.facts.clear()
             self._queue.clear()
         self.prepare(nodes)
         while self._trusted:
-            trusted, self._trusted = self._trusted, []
-            self.doubt([node for node, use in trusted if self._is_mirrored(use) and self._upsets(node, use)])
+            if wrong := self._misplaced_trust():
+                self._refuted.update(node for node in wrong if self.facts[node].unsettled)
+                self._doubted.update(wrong)
+                self._drop([node for node, _ in self._trusted])
+            self._trusted.clear()
             self.prepare(nodes)
         return [self.facts[node] for node in nodes]
+
+    def _misplaced_trust(self) -> list[Node]:
+        for _, use in self._trusted:  # which grows meanwhile
+            self.prepare([tensor.node for tensor in _then_and_now(use)])
+
+        def is_wrong(node: Node, use: Use) -> bool:
+            if not self.facts[node].unsettled:
+                return self._upsets(node, use)
+            return node.op == ops.ARGUMENT and node not in self._refuted and not self._bears_out(use, node)
+
+        return [node for node, use in self._trusted if is_wrong(node, use)]
 
     def needs(self, node: Node) -> Sequence[Node]:
         readers = dict.fromkeys([node, *(use.reader for use in calls.crossings(node))])
@@ -127,6 +148,8 @@ class Shapes(Interprocedural[_Mirrored]):
         op, settings, inputs, known = self._recipe(node)
         if unsettled and node.op in ops.LOOPS:
             known = self._carried(node) or known
+        if unsettled and node.op == ops.ARGUMENT and op is None:
+            claims = self._kept_claim(node, crossings)
         known = [shapes.merged(*pair) for pair in zip_longest(known, claims)]
         types = [(tensor.dtype or dtypes.FLOAT32).enum for tensor in outputs]
         self._queue.append((fact, [fact.key, op, settings, inputs, types, known]))
@@ -164,6 +187,21 @@ class Shapes(Interprocedural[_Mirrored]):
             return node.op, pack_attrs(node), grouped(node, links), known
         except RunError:
             return None, [], [], []
+
+    def _kept_claim(self, argument: Node, crossings: list[Use]) -> list[Shape]:
+        """An argument has the shape that it claims for as long as all that is passed to it has."""
+        claims = claimed(argument)
+        passed = [use for use in crossings if Tensor(argument) in calls.destinations(use)]
+        if argument in self._refuted or argument.edited or not passed or claims[0] is None:
+            return []
+        if not all(self._bears_out(use, argument) for use in passed if self._is_mirrored(use)):
+            return []
+        later = [use for use in passed if not self._is_mirrored(use)]
+        self._trusted += [(argument, use) for use in (*later, *calls.next_rounds(argument))]
+        return claims
+
+    def _bears_out(self, use: Use, argument: Node) -> bool:
+        return shapes.implies(self._known(use.reader.inputs[use.position]), claimed(argument)[0])
 
     def _carried(self, loop: Node) -> list[Shape]:
         """The shapes that leave a loop, if each round gives its variables the shapes that its body takes."""

@@ -46,12 +46,12 @@ def review_loops(inferred: Shapes) -> None:
     rounds = [(start, end) for graph in graphs for start, end in _rounds(graph) if _claims(start)]
 
     def is_outgrown(start: Node, end: Use) -> bool:
-        if inferred.is_unsettled(start) or not inferred.is_altered(end):
+        if not inferred.is_unsettled(start) and not inferred.is_altered(end):
             return False
         return not shapes.implies(inferred.shape(end.reader.inputs[end.position]), inferred.shape(Tensor(start)))
 
-    while outgrown := [start for start, end in rounds if is_outgrown(start, end)]:
-        inferred.doubt(outgrown)
+    while inferred.refute([start for start, end in rounds if is_outgrown(start, end)]):
+        pass  # one variable's shape may follow from another's
 
 
 def _rounds(graph: Graph) -> Iterator[tuple[Node, Use]]:
@@ -59,9 +59,9 @@ def _rounds(graph: Graph) -> Iterator[tuple[Node, Use]]:
     if (edges := graph.with_op(ops.BACK_EDGES)) and _has_edits([graph]):
         yield from ((merge, Use(edge, 0)) for edge in edges if edge.inputs for merge in edge.readers())
     for loop in graph.with_op(ops.LOOPS):
-        if (body := calls.attr_function(loop, "body")) and _has_edits(graph.model.calls.reached_by([loop])):
-            for position, result in enumerate(body.results):
-                yield from ((argument.node, Use(result, 0)) for argument in calls.destinations(Use(loop, position)))
+        if _has_edits(graph.model.calls.reached_by([loop])):
+            starts = [argument for function in graph.model.calls.callees(loop) for argument in function.arguments]
+            yield from ((start, end) for start in starts for end in calls.next_rounds(start))
 
 
 def _has_edits(graphs: Iterable[Graph]) -> bool:

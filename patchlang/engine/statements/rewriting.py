@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -175,7 +176,10 @@ def rename(statement: tree.Rename, scope: Scope) -> None:
     plans: defaultdict[Graph, dict[Node, str]] = defaultdict(dict)
     for match in each(statement.selector, scope, statement):
         with located(statement.name.span):
-            plans[match.node.graph][own_node(match)] = check_name(match.new_name(statement.name))
+            name, is_argument = check_name(match.new_name(statement.name)), match.node.op == ops.ARGUMENT
+            if is_argument and not re.fullmatch("[a-z][a-z0-9_]*", name):
+                raise MisfitError(f'an argument cannot be named "{name}"', "use small letters, digits and _")
+            plans[match.node.graph][match.node if is_argument else own_node(match)] = name
     with located(statement.name.span):
         for graph, plan in plans.items():
             graph.rename(plan)

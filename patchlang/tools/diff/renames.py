@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from ...graph import ops, walk
+from ...graph.function import Function
 from ...graph.model import Model
 from ...graph.node import Node
-from ..spelling import for_all, literal, quoted, scopes
+from ..spelling import for_all, literal, named, quoted, scopes
 from .likeness import Likeness, large_value
 
 
@@ -31,10 +32,12 @@ def renames(old: Model, new: Model, like: Likeness) -> list[str]:
         else:
             statements += [f"rename {quoted(name)} to {quoted(moves[name])}" for name in names]
         made.update(scope for name in names for scope in ("", *scopes(moves[name])))
-    return statements + for_all("rename function", list(_functions(old, new)))
+    functions = dict(_functions(old, new))
+    statements += [text for name, to in functions.items() for text in _arguments(old.function(name), new.function(to))]
+    return statements + for_all("rename function", [f"{literal(a)} to {literal(b)}" for a, b in functions.items()])
 
 
-def _functions(old: Model, new: Model) -> Iterator[str]:
+def _functions(old: Model, new: Model) -> Iterator[tuple[str, str]]:
     """TensorFlow ends a function's name with a counter, so each export has other names."""
 
     def numbered(model: Model, other: Model) -> dict[str, list[str]]:
@@ -45,8 +48,17 @@ def _functions(old: Model, new: Model) -> Iterator[str]:
 
     news = numbered(new, old)
     for stem, names in numbered(old, new).items():
-        for name, to in zip(names, news[stem], strict=False):
-            yield f"{literal(name)} to {literal(to)}"
+        yield from zip(names, news[stem], strict=False)
+
+
+def _arguments(old: Function, new: Function) -> Iterator[str]:
+    """The counter is also in the names of those that only pad a loop's condition."""
+    for was, now in zip(old.arguments, new.arguments, strict=False):
+        if (
+            old.model.calls.callers_of(old)
+            and was.name.replace(old.name.lower(), new.name.lower()) == now.name != was.name
+        ):
+            yield f"rename {named(was)} to {quoted(now.name)}"
 
 
 def _pairs(old: Model, new: Model, like: Likeness) -> dict[Node, Node]:
