@@ -311,3 +311,18 @@ def test_a_new_call_is_not_taken_to_have_the_old_ones_shapes():
 def test_an_effect_that_is_added_to_a_function_is_one_of_its_call():
     edit = "expect that not has_effect(y); replace Tanh() with Print(_, [_]); expect that has_effect(y)"
     assert op_counts(patched(graph_of(lambda: call(placeholder())), edit))["Print"] == 1
+
+
+@pytest.mark.parametrize("taken", [tf.sin, lambda x: x])
+def test_a_tf1_loop_still_ends_when_a_folded_branch_reads_only_what_comes_from_outside(taken):
+    def define():
+        x = placeholder()
+
+        def body(i, last):
+            return i + 1, tf.cond(tf.constant(True), lambda: taken(x), lambda: last * 2)
+
+        return tf.while_loop(lambda i, _: i < 3, body, (0, x))[1]
+
+    graph = patched(graph_of(define, old_control_flow=True), "fold branches", timeout=10)
+    assert op_counts(graph)["Mul"] == 0
+    assert_close(run(graph, "y", x=X), np.asarray(taken(X)))

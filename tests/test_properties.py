@@ -1,14 +1,16 @@
 """What holds for any graph. PATCHLANG_ROUNDS multiplies the number of seeds."""
 
+import copy
 import os
 import random
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from graphs import random_graph
+from graphs import BROADCASTING, random_graph
 from mutations import canonical, damaged, mutated
 from support import assert_close, diffed, noise, patched, read, save, session, v1
 
@@ -76,6 +78,43 @@ def test_passes_keep_the_outputs(seed):
     for passes in [PASSES, *(rng.sample(PASSES, count) for count in (1, 2, 4, 7))]:
         print(passes)
         assert_close(results(patched(graph, "\n".join([*passes, "expect unchanged y"]))), expected, 1e-4)
+
+
+def y_and_true_shapes(graph):
+    with session(graph, optimised=False) as opened:
+        tensors = [tensor for op in opened.graph.get_operations() for tensor in op.outputs]
+        outside = [t for t in tensors if t.dtype == tf.float32 and not re.search("cond|while|scan|Switch", t.name)]
+        y, values = opened.run(["y:0", outside], {"x:0": INPUTS[0]})
+    assert [
+        t.name for t, value in zip(outside, values, strict=True) if not t.shape.is_compatible_with(value.shape)
+    ] == []
+    return y
+
+
+def without_shapes(graph):
+    graph = copy.deepcopy(graph)
+    for function in graph.library.function:
+        function.ClearField("arg_attr")
+        function.attr.pop("_input_shapes", None)
+    for node in [*graph.node, *(node for function in graph.library.function for node in function.node_def)]:
+        node.attr.pop("_output_shapes", None)
+        for shape in node.attr["output_shapes"].list.shape if "output_shapes" in node.attr else ():
+            shape.CopyFrom(tf.TensorShape(None).as_proto())
+    return graph
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_shape_is_believed_after_an_edit_has_changed_it(seed):
+    graph, rng = random_graph(seed, BROADCASTING, batch=3), random.Random(seed)
+    functions = sorted(graph.library.function, key=lambda f: int(f.signature.name.rpartition("_")[2]))
+    bodies = [("", graph.node), *((f"{f.signature.name}::", f.node_def) for f in functions)]
+    places = [f"`{scope}{node.name}`" for scope, nodes in bodies for node in nodes if node.op == "Tanh"]
+    for place in rng.sample(places, min(4, len(places))):
+        edit = f"replace {place} with Mean(_, 0, keep_dims=true)"
+        expected = y_and_true_shapes(patched(without_shapes(graph), edit, verify=False))
+        for text in (edit, "\n".join([edit, *rng.sample(PASSES[:4], 3), "fold constants"])):
+            print(text)
+            assert_close(y_and_true_shapes(patched(graph, text, verify=False)), expected, 1e-4)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

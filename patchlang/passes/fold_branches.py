@@ -5,8 +5,9 @@ from __future__ import annotations
 from ..edit import drafts
 from ..edit.editor import Editor
 from ..edit.inlining import inline
+from ..edit.placing import Site, place
 from ..graph import calls, dtypes, ops, walk
-from ..graph.frames import Contexts
+from ..graph.frames import Contexts, loops
 from ..graph.graph import Graph
 from ..graph.node import Node, Tensor
 from ..runtime.values import Values
@@ -42,6 +43,10 @@ def _fold_switches(editor: Editor, values: Values, graph: Graph) -> None:
             taken[switch] = int(choice.all())
     if not taken:
         return
+    for switch in taken:
+        # A loop's constants are there in every round. If only the Switch holds them to its body, it would never end.
+        if loops(context := Contexts.on(editor.model).around(switch)):
+            graph.set_input(switch, 0, place(switch.inputs[0], Site(graph, context, switch.rank, switch.name)))
     dead = _dead(graph, taken)
     merges = {
         n: [p for p, t in enumerate(n.inputs) if not _is_dead(t, dead, taken)]

@@ -56,7 +56,7 @@ def review_loops(inferred: Shapes) -> None:
 
 def _rounds(graph: Graph) -> Iterator[tuple[Node, Use]]:
     """For each variable of a loop that may be edited, a node that starts a round with it, and the use that ends one."""
-    if (edges := graph.with_op(ops.BACK_EDGES)) and _has_edits([graph]):
+    if (edges := graph.with_op(ops.BACK_EDGES)) and _has_edits(graph.model.graphs()):
         yield from ((merge, Use(edge, 0)) for edge in edges if edge.inputs for merge in edge.readers())
     for loop in graph.with_op(ops.LOOPS):
         if _has_edits(graph.model.calls.reached_by([loop])):
