@@ -1,56 +1,30 @@
-"""Static shapes, inferred by TensorFlow on a mirror of the graph that grows as shapes are asked for.
+"""Static shapes: what TensorFlow infers, with what the graph claims.
 
-A graph may also claim shapes in attrs, and often knows more that way than can be inferred. A claim is
+A graph claims shapes in attrs, and often knows more that way than can be inferred. A claim is
 believed unless an edit upstream may have changed the shape, in which case the node is `unsettled`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import reduce
-from itertools import count, zip_longest
-from typing import Any
+from itertools import zip_longest
 
 from ..diagnostics import MisfitError
 from ..graph import attrs, calls, dtypes, ops, shapes
-from ..graph.analysis import Interprocedural
 from ..graph.function import Function
 from ..graph.model import Model
 from ..graph.node import Node, Tensor, Use
-from ..graph.schema import GraphDef
 from ..graph.shapes import Shape
-from .client import TensorFlow, grouped, pack_attrs
-from .copy import FENCE
-from .partial import partial_shape
-from .process import RunError
-
-_keys = count()
+from .client import TensorFlow
+from .mirror import Mirror, Mirrored
 
 
-@dataclass(eq=False)
-class _Mirrored:
-    node: Node
-    ports: int
-    unsettled: bool
-    sources: list[_Mirrored]
-    key: int = field(default_factory=lambda: next(_keys))
-    shapes: list[Shape] | None = None  # until the worker has answered
-    narrowed: bool = False  # by an input upstream: the claims hold, but the shapes may no longer fit
-    fault: tuple[Node, str] | None = None  # a node, here or upstream, whose inputs do not fit it
-
-
-class Shapes(Interprocedural[_Mirrored]):
+class Shapes(Mirror):
     def __init__(self, model: Model, tf: TensorFlow, assumed: dict[Tensor, Shape] | None = None) -> None:
-        """`assumed` overrides the shapes of inputs, to try out others."""
-        super().__init__(model)
-        self.tf = tf
-        self._assumed = assumed or {}
-        self._key: int | None = None
+        super().__init__(model, tf, assumed)
         self._trusted: list[tuple[Node, Use]] = []  # see `_mirror`
         self._doubted: set[Node] = set()  # unsettled through a cycle
         self._refuted: set[Node] = set()  # that are given other shapes than they claim
-        self._queue: list[tuple[_Mirrored, list[Any]]] = []
 
     def shape(self, tensor: Tensor) -> Shape:
         """What is known, even downstream of a fault."""
@@ -94,18 +68,12 @@ class Shapes(Interprocedural[_Mirrored]):
         self._drop([*new])
         return bool(new)
 
-    def close(self) -> None:
-        self.tf.close(self._key)
-
-    def _mirror(self, nodes: Sequence[Node]) -> list[_Mirrored]:
+    def _mirror(self, nodes: Sequence[Node]) -> list[Mirrored]:
         """Loops make cycles, as does a function that is called on its own result.
 
         What comes round one is trusted at first. If that turns out wrong, all that was trusted is worked out again.
         """
-        if not self.tf.is_open(self._key):
-            self._key = self.tf.open(GraphDef(versions=self.model.header.versions))
-            self.facts.clear()
-            self._queue.clear()
+        self._open()
         self.prepare(nodes)
         while self._trusted:
             if wrong := self._misplaced_trust():
@@ -132,7 +100,7 @@ class Shapes(Interprocedural[_Mirrored]):
         former = [tensor.node for reader in readers for tensor in (reader.former_inputs or {}).values()]
         return [*super().needs(node), *(each for each in former if each.op not in ops.BACK_EDGES)]
 
-    def compute(self, node: Node) -> _Mirrored:
+    def compute(self, node: Node) -> Mirrored:
         crossings = calls.crossings(node)
         uses = [*(Use(node, position) for position in range(len(node.inputs))), *crossings]
         sources = [fact for reader, position in uses if (fact := self.facts.get(reader.inputs[position].node))]
@@ -141,52 +109,15 @@ class Shapes(Interprocedural[_Mirrored]):
             uses = [use for use in uses if use.reader.inputs[use.position].node.op not in ops.BACK_EDGES]
             self._trusted += [(node, use) for use in uses if not self._is_mirrored(use)]
             unsettled = any(self._upsets(node, use) for use in uses if self._is_mirrored(use))
-        outputs = node.outputs
-        fact = _Mirrored(node, len(outputs), unsettled, sources)
+        fact = Mirrored(node, len(node.outputs), unsettled, sources)
         fact.narrowed = node.narrowed or any(source.narrowed for source in sources)
-        claims = [] if unsettled else claimed(node)
-        op, settings, inputs, known = self._recipe(node)
-        if unsettled and node.op in ops.LOOPS:
-            known = self._carried(node) or known
-        if unsettled and node.op == ops.ARGUMENT and op is None:
-            claims = self._kept_claim(node, crossings)
-        known = [shapes.merged(*pair) for pair in zip_longest(known, claims)]
-        types = [(tensor.dtype or dtypes.FLOAT32).enum for tensor in outputs]
-        self._queue.append((fact, [fact.key, op, settings, inputs, types, known]))
+        if not unsettled:
+            self._add(fact, claimed(node))
+        elif node.op == ops.ARGUMENT:
+            self._add(fact, self._kept_claim(node, crossings))
+        else:
+            self._add(fact, self._carried(node) if node.op in ops.LOOPS else [])
         return fact
-
-    def _recipe(self, node: Node) -> tuple[str | None, list[Any], list[Any], list[Shape]]:
-        """The op, attrs and inputs that mirror a node, and shapes known beforehand. No op means a stand-in."""
-        if Tensor(node) in self._assumed:
-            return None, [], [], [self._assumed[Tensor(node)]]
-        if node.op in ops.PLACEHOLDERS:
-            return None, [], [], [self.model.declared_shape(node)]
-        if node.weights is not None:
-            return None, [], [], [shapes.from_proto(node.proto.attr["value"].tensor.tensor_shape)]
-        if node.op in self.model.externs:
-            return None, [], [], [shape for _, shape in self.model.externs[node.op]]
-        if node.op == ops.ARGUMENT or self.model.calls.callees(node):
-            origins = [calls.origins(tensor) for tensor in node.outputs]
-            only = [tensors[0] for tensors in origins if len(tensors) == 1]
-            if origins and len(only) == len(origins) and (links := self._links(only)):
-                # Identity passes on more than a shape: constant values, and what is inside a handle.
-                return (
-                    ("Identity", [], [(False, links)], [])
-                    if len(links) == 1
-                    else ("IdentityN", [], [(True, links)], [])
-                )
-            return (None, [], [], [reduce(shapes.common, map(self._known, ts)) if ts else None for ts in origins])
-        links = self._links(node.inputs)
-        if links is None or not self.tf.is_safe(node.op) or self.model.calls.may_call(node.op):
-            return None, [], [], []
-        if node.op in ops.MEASURES:
-            links = list(map(self._fenced, node.inputs, links))
-        try:
-            is_computed = node.op == "Reshape" and attrs.whole_input(node, 1) is None
-            known = [partial_shape(node.inputs[-1], self._known)] if is_computed and node.inputs else []
-            return node.op, pack_attrs(node), grouped(node, links), known
-        except RunError:
-            return None, [], [], []
 
     def _kept_claim(self, argument: Node, crossings: list[Use]) -> list[Shape]:
         """An argument has the shape that it claims for as long as all that is passed to it has."""
@@ -212,18 +143,6 @@ class Shapes(Interprocedural[_Mirrored]):
         entering = list(map(self._known, loop.inputs))
         return taken if all(map(shapes.implies, [*entering, *given], taken * 2)) else []
 
-    def _fenced(self, tensor: Tensor, link: Any) -> Any:
-        fence = _Mirrored(tensor.node, 1, False, [])
-        types = [(tensor.dtype or dtypes.FLOAT32).enum]
-        self._queue.append((fence, [fence.key, FENCE, [], [(False, [link])], types, []]))
-        return fence.key, 0
-
-    def _links(self, tensors: Sequence[Tensor]) -> list[Any] | None:
-        """None if one of the tensors is not in the mirror, as round a loop."""
-        facts = [self.facts.get(t.node) if t.node.op not in ops.BACK_EDGES else None for t in tensors]
-        links = [(fact.key, t.port) for fact, t in zip(facts, tensors, strict=True) if fact and t.port < fact.ports]
-        return links if len(links) == len(tensors) else None
-
     def _is_mirrored(self, use: Use) -> bool:
         return all(tensor.node in self.facts for tensor in _then_and_now(use))
 
@@ -244,24 +163,6 @@ class Shapes(Interprocedural[_Mirrored]):
         if holds_shapes and new.node.op not in ops.INPUTS:
             return True
         return not shapes.implies(shape, self._known(old))
-
-    def _known(self, tensor: Tensor) -> Shape:
-        return self._shape(self.facts[tensor.node], tensor.port) if tensor.node in self.facts else None
-
-    def _shape(self, fact: _Mirrored, port: int) -> Shape:
-        if fact.shapes is None:
-            self._flush()
-        return fact.shapes[port] if fact.shapes and port < len(fact.shapes) else None
-
-    def _flush(self) -> None:
-        queue, self._queue = self._queue, []
-        answers = self.tf.call("infer", self._key, [request for _, request in queue]) if queue else []
-        for (fact, _), (found, error) in zip(queue, answers, strict=True):
-            fact.shapes = [None if shape is None else tuple(shape) for shape in found]
-            fact.fault = next((source.fault for source in fact.sources if source.fault), None)
-            if error and (fact.unsettled or fact.narrowed) and not fact.fault:
-                fact.fault = fact.node, RunError(error).message
-            fact.sources = []
 
 
 def _then_and_now(use: Use) -> tuple[Tensor, Tensor]:
