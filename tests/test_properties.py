@@ -125,7 +125,11 @@ def test_diff_gives_the_new_graph(seed, cli):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_text_is_read_as_protobuf_reads_it(seed, cli):
+@pytest.mark.parametrize("in_pieces", [False, True])
+def test_text_is_read_as_protobuf_reads_it(seed, in_pieces, cli, monkeypatch):
+    if in_pieces:
+        monkeypatch.setattr("patchlang.formats.files._LONG_TEXT_BYTES", 0)
+        monkeypatch.setattr("patchlang.formats.text._PIECE", 1 + 97 * seed)
     graph, rng = random_graph(seed), random.Random(seed)
     for index, size in enumerate([900, 5000, 5000]):
         awkward = np.array(rng.choices(b"\\\"'\n#{ a7?\0\xff\xc3\xa9", k=size), np.uint8)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -25,6 +25,7 @@ from .wire import Chunk
 Encoded: TypeAlias = BinaryGraph | TextGraph
 
 _TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".txt", ".txtpb", ".textproto", ".prototxt")
+_LONG_TEXT_BYTES = MAX_GRAPH_BYTES
 _MAX_TEXT_BYTES = 4 * MAX_GRAPH_BYTES  # an escaped byte takes four
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # every binary node has one, before its op
 
@@ -73,20 +74,34 @@ def read_graph(path: Path) -> GraphFile:
     with accessing(path):
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a GraphDef", "`patchlang freeze` makes one of a SavedModel")
-        return decode_graph(read_bytes(path), str(path))
+        return read_long_text(path) or decode_graph(read_bytes(path), str(path))
 
 
 def read_bytes(path: Path) -> bytes:
-    if (size := path.stat().st_size) > MAX_GRAPH_BYTES:
-        with path.open("rb") as file:
-            if size > _MAX_TEXT_BYTES or not is_text(file.peek()):
-                raise InputError(f"{path} is over the limit of 2 GB for a graph")
+    if path.stat().st_size > MAX_GRAPH_BYTES:
+        raise InputError(f"{path} is over the limit of 2 GB for a graph")
     return path.read_bytes()
 
 
+def read_long_text(path: Path) -> GraphFile | None:
+    """Text may be longer than a graph's limit, and is then too long to hold. None for any other file."""
+    if not _LONG_TEXT_BYTES < path.stat().st_size <= _MAX_TEXT_BYTES:
+        return None
+    with path.open("rb", buffering=2**20) as file:
+        if not is_text(start := file.read(2**16)):
+            return None
+        file.seek(0)
+        return _decoded(lambda: TextGraph.split_stream(file, str(path)), start, str(path))
+
+
 def decode_graph(data: bytes, name: str) -> GraphFile:
+    return _decoded(lambda: TextGraph.split(data, name) if is_text(data) else BinaryGraph.split(data), data, name)
+
+
+def _decoded(split: Callable[[], Encoded], data: bytes, name: str) -> GraphFile:
+    """`data` is the file or its start, to tell what else it may be."""
     try:
-        encoded = TextGraph.split(data, name) if is_text(data) else BinaryGraph.split(data)
+        encoded = split()
         snapshot = encoded.decode()
         for index, record in enumerate(snapshot.records):
             if not record.proto.name or not record.proto.op:

@@ -19,7 +19,7 @@ from ..wording import a, listing
 from . import checkpoint, saved_model, sniff
 from .binary import BinaryGraph
 from .bundle import Bundle
-from .files import GraphFile, OtherKindError, decode_graph, read_bytes
+from .files import GraphFile, OtherKindError, decode_graph, read_bytes, read_long_text
 from .keras_files import exported
 from .places import GRAPH_FILES, STALE, prefix_of
 
@@ -71,6 +71,8 @@ def _read(path: Path, tags: Collection[str] | None, cleanup: ExitStack) -> Graph
             return _read(checkpoint.meta_file(prefix), tags, cleanup)
         if checkpoint.weight_files(prefix):
             return _weights_alone(prefix)
+    if file := read_long_text(path):
+        return file
     data = read_bytes(path)
     try:
         return decode_graph(data, str(path))

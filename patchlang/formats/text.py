@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO
 
 from google.protobuf import text_encoding, text_format
 
@@ -30,6 +30,7 @@ _OPENING = re.compile(rb'tensor_content\s*:\s*"')
 _GOES_ON = re.compile(rb"""\s*["'#]""")
 _BACKSLASH = ord("\\")
 _BLOCK = 2**18
+_PIECE = 2**20
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,19 @@ class TextGraph:
 
     @classmethod
     def split(cls, data: bytes, name: str) -> TextGraph:
-        view, blobs = memoryview(data), dict[str, _Blob]()
-        pieces: list[Chunk] = []
-        done = position = 0
-        while opening := _OPENING.search(data, position):
-            start = opening.end()
-            position = _closing_quote(data, start)
-            # Only at the start of a line can it not be inside a comment or another string.
-            line = data[max(0, opening.start() - 200) : opening.start()].rstrip(b" \t")
-            is_plain = position - start >= WEIGHTS_BYTES and not _GOES_ON.match(data, position + 1)
-            if is_plain and line.endswith(b"\n") and (content := _unescape(view[start:position])):
-                pieces += [view[done:start], _add(blobs, _Blob(memoryview(content), view[start:position]))]
-                done = position
-        skeleton = b"".join([*pieces, view[done:]]).decode("utf-8-sig")
-        return cls(name, skeleton, blobs, codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b"")
+        blobs: dict[str, _Blob] = {}
+        return cls._of(name, _skeleton(data, blobs, keeps_spelling=True), blobs)
+
+    @classmethod
+    def split_stream(cls, file: BinaryIO, name: str) -> TextGraph:
+        """Holds only a piece of the text at a time, and so forgets how it escapes its weights."""
+        blobs: dict[str, _Blob] = {}
+        return cls._of(name, b"".join(_skeleton(piece, blobs, keeps_spelling=False) for piece in _pieces(file)), blobs)
+
+    @classmethod
+    def _of(cls, name: str, skeleton: bytes, blobs: dict[str, _Blob]) -> TextGraph:
+        bom = codecs.BOM_UTF8 if skeleton.startswith(codecs.BOM_UTF8) else b""
+        return cls(name, skeleton.decode("utf-8-sig"), blobs, bom)
 
     @classmethod
     def encode(cls, records: Sequence[Record], header: GraphDef, original: TextGraph | None) -> TextGraph:
@@ -156,6 +156,32 @@ def _tensors(graph: GraphDef, more: Sequence[NodeDef] = ()) -> Iterator[TensorPr
             elif kind == "list":
                 yield from attr.list.tensor
                 holders += attr.list.func
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    """Each ends with a closing brace, since a string may go on in the next line."""
+    while (parts := [file.read(_PIECE)])[0]:
+        for line in file:
+            parts.append(line)
+            if line.strip() == b"}" and len(parts) > 2:  # the first is only the end of a line
+                break
+        yield b"".join(parts)
+
+
+def _skeleton(data: bytes, blobs: dict[str, _Blob], keeps_spelling: bool) -> bytes:
+    view, parts = memoryview(data), list[Chunk]()
+    done = position = 0
+    while opening := _OPENING.search(data, position):
+        start = opening.end()
+        position = _closing_quote(data, start)
+        # Only at the start of a line can it not be inside a comment or another string.
+        line = data[max(0, opening.start() - 200) : opening.start()].rstrip(b" \t")
+        is_plain = position - start >= WEIGHTS_BYTES and not _GOES_ON.match(data, position + 1)
+        if is_plain and line.endswith(b"\n") and (content := _unescape(view[start:position])):
+            blob = _Blob(memoryview(content), view[start:position] if keeps_spelling else None)
+            parts += [view[done:start], _add(blobs, blob)]
+            done = position
+    return b"".join([*parts, view[done:]])
 
 
 def _add(blobs: dict[str, _Blob], blob: _Blob) -> bytes:
