@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import BinaryIO
 
 from .diagnostics import OUT_OF_MEMORY, InputError, Source
 
@@ -48,6 +51,12 @@ def reporting_system_errors() -> Iterator[None]:
         raise InputError(f"the system refuses: {error}") from None
     except MemoryError:
         raise InputError(f"patchlang {OUT_OF_MEMORY}") from None
+
+
+def uncache(file: BinaryIO) -> None:
+    """Let the system forget a long file up to here. To find memory to cache all of it takes longer than the disk."""
+    if sys.platform == "linux":
+        os.posix_fadvise(file.fileno(), 0, file.tell(), os.POSIX_FADV_DONTNEED)
 
 
 def read_source(path: Path, name: str | None = None) -> Source:

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 
 from google.protobuf import text_encoding, text_format
 
+from ..access import uncache
 from ..diagnostics import InputError, Source, Span
 from ..graph.schema import GraphDef, NodeDef, TensorProto, copied
 from ..graph.snapshot import WEIGHTS_BYTES, Record, Snapshot
@@ -166,6 +167,7 @@ def _pieces(file: BinaryIO) -> Iterator[bytes]:
             if line.strip() == b"}" and len(parts) > 2:  # the first is only the end of a line
                 break
         yield b"".join(parts)
+        uncache(file)
 
 
 def _skeleton(data: bytes, blobs: dict[str, _Blob], keeps_spelling: bool) -> bytes:

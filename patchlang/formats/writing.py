@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from ..access import accessing
+from ..access import accessing, uncache
 from .scratch import scratch
 from .wire import Chunk
 
@@ -92,10 +92,9 @@ def _fill(draft: Path, content: Content, is_synced: bool) -> None:
 
 
 def _stream(file: BinaryIO, chunks: Iterable[Chunk]) -> None:
-    """Send a long file on to the disk as it grows. To find memory to cache all of it takes longer than to write it."""
     cached = 0
     for chunk in chunks:
         cached += file.write(chunk)
-        if cached > _CACHED_BYTES and sys.platform == "linux":
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if cached > _CACHED_BYTES:
+            uncache(file)
             cached = 0
