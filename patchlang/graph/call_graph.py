@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -56,6 +56,10 @@ class CallGraph:
             return [function for caller in callers for function in self.callees(caller)]
 
         return list(walk.reach(callees(nodes), lambda function: callees(self.within(function))))
+
+    def inner_nodes(self, nodes: Iterable[Node]) -> Iterator[Node]:
+        """The nodes of all the functions that these reach."""
+        return (inner for function in self.reached_by(nodes) for inner in function.nodes())
 
     def callers_of(self, function: Function) -> list[Node]:
         return list(self.callers.get(function, ()))

@@ -28,9 +28,7 @@ def _is_stateful(node: Node, is_harmless: Callable[[str], bool]) -> bool:
         is_marked = definition.is_stateful or any(arg.is_ref for arg in definition.input_arg)
         return is_marked and not is_harmless(each.op) and not model.calls.callees(each)
 
-    return counts(node) or any(
-        counts(inner) for function in model.calls.reached_by([node]) for inner in function.nodes()
-    )
+    return counts(node) or any(map(counts, model.calls.inner_nodes([node])))
 
 
 class Effects(Interprocedural[bool]):

@@ -101,7 +101,7 @@ def _cycle(enters: list[Node]) -> Loop | None:
 
 def _with_effects(loop: Loop, inside: list[Node]) -> Loop | None:
     """None if the rounds must keep an order that their copies would not have."""
-    called = [node for function in loop.graph.model.calls.reached_by(inside) for node in function.nodes()]
+    called = loop.graph.model.calls.inner_nodes(inside)
     if any(ops.writes_state(node.op) or node.op == ops.MISSING for node in (*inside, *called)):
         return None
     is_held = [node for node in inside if node.followers or (node.graph.name and not node.uses)]

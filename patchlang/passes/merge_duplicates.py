@@ -35,7 +35,7 @@ def _is_mergeable(node: Node) -> bool:
         return False
     if node.op in ops.ENTERS and not attrs.value_of(node, "is_constant"):  # each starts a loop variable of its own
         return False
-    inner = (other.definition for function in node.graph.model.calls.reached_by([node]) for other in function.nodes())
+    inner = (other.definition for other in node.graph.model.calls.inner_nodes([node]))
     reads_variable = any(tensor.node.op in ops.VARIABLES for tensor in node.inputs)  # which changes over time
     return not reads_variable and all(other and not other.is_stateful for other in inner)
 

@@ -71,8 +71,7 @@ class Values(Interprocedural[_Known]):
             return _Known(node)
         obstacle = next(filter(None, map(self._obstacle, node.inputs)), None)
         if obstacle is None:
-            functions = self.model.calls.reached_by([node])
-            return _Known(next((n for f in functions for n in f.nodes() if not self._is_pure(n)), None))
+            return _Known(next((n for n in self.model.calls.inner_nodes([node]) if not self._is_pure(n)), None))
         return _Known(obstacle, self._from_shapes(node))
 
     def _obstacle(self, tensor: Tensor) -> Node | None:

@@ -14,7 +14,7 @@ def unsteady_op(side: Side, tensor: Tensor, runs: int = 1) -> Node | None:
         return None
     unsteady = set(session.unsteady)
     for node in walk.reach([tensor.node], Node.producers):
-        inner = [other for function in session.model.calls.reached_by([node]) for other in function.nodes()]
+        inner = session.model.calls.inner_nodes([node])
         if culprit := next((other for other in (node, *inner) if other in unsteady), None):
             return culprit
     return session.unsteady[0]
