@@ -42,10 +42,11 @@ def test_patches(net, cli, patch, message):
     [
         ("big", b"\n\x01", 2**31, "inspect big"),
         ("big", b"node { " * 2000, 2**33 + 1, "convert big out.pb"),
+        ("saved_model.pbtxt", b"meta_graphs { " * 2000, 2**31, "inspect saved_model.pbtxt"),
         ("big", b"prune", 2**24 + 1, "apply model.pb big"),
         ("patchlang.yaml", b"models:", 2**24 + 1, "build"),
     ],
-    ids=["binary", "text", "patch", "yaml"],
+    ids=["binary", "text", "text bundle", "patch", "yaml"],
 )
 def test_files(net, cli, name, start, size, command):
     save(net)

@@ -26,13 +26,14 @@ def update(meta: Any, survivors: Survivors, inferred: Shapes) -> Iterator[str]:
     """Gives what a user must know."""
     if not meta.HasField("object_graph_def"):
         return
-    reshaped = {name for name in _edited(survivors) if _is_reshaped(survivors.whole, inferred, name)}
+    edited = survivors.patched.functions_unlike(survivors.whole)
+    reshaped = {name for name in edited if _is_reshaped(survivors.whole, inferred, name)}
     if _is_main_edited(survivors) or reshaped & _served(survivors.patched):
         _drop_objects(meta)
         yield "the patch edits the main graph or an output's shape, so Python's loader gives the signatures alone"
         return
     graph, signatures = meta.object_graph_def, list(meta.signature_def)
-    stale = _stale(survivors, reshaped) | _drop_lost_captures(graph, survivors)
+    stale = _stale(survivors, edited, reshaped) | _drop_lost_captures(graph, survivors)
     for node in graph.nodes:
         if node.HasField("constant"):  # the loader takes its value from the main graph
             node.constant.operation = survivors.keep(node.constant.operation)
@@ -93,10 +94,6 @@ def _drop_objects(meta: Any) -> None:
         del meta.signature_def[INIT_SIGNATURE]
 
 
-def _edited(survivors: Survivors) -> set[str]:
-    return {name for name, proto in survivors.patched.library.items() if proto != survivors.whole.library.get(name)}
-
-
 def _served(model: Model) -> set[str]:
     """The functions that signatures call, directly or through wrappers."""
     called = [function for node in model.calls.within(model.main) for function in model.calls.callees(node)]
@@ -137,14 +134,14 @@ def _is_main_edited(survivors: Survivors) -> bool:
     return ends[0] != ends[1] or not all(map(is_same, needed))
 
 
-def _stale(survivors: Survivors, reshaped: set[str]) -> set[str]:
+def _stale(survivors: Survivors, edited: set[str], reshaped: set[str]) -> set[str]:
     """The functions that a caller could tell from the patched graph.
 
     What does the work for a signature is as patched. Any other function is stale if it does work that the patch
     has not seen, if it calls an edited function's callee without going through the edit, or if its results have
     other shapes now.
     """
-    whole, patched, edited = survivors.whole, survivors.patched, _edited(survivors)
+    whole, patched = survivors.whole, survivors.patched
     seen, served = {graph.name for graph in patched.graphs()}, _served(patched)
     # An edit in a caller does not reach those who call the same function by another way.
     below = {name: _closure(patched, name) for name in edited if not only_calls(patched.function(name))}

@@ -95,7 +95,7 @@ def source(place: CallTensor, is_entered: Callable[[Function], bool] = lambda _:
         if node.op in (*ops.IDENTITIES, "IdentityN") or (node.op == "Reshape" and node.inputs[0].node.op in _RESTORERS):
             return [(tensor, call) for tensor in node.inputs[port : port + 1]]
         if call and isinstance(node.graph, Function) and node.op == ops.ARGUMENT:
-            position = node.graph.arguments.index(node)
+            position = node.graph.positions[node]
             return [(tensor, call.outer) for tensor in call.node.inputs[position : position + 1]]
         if (function := callee(node)) and is_entered(function) and not calls.is_recursive(function):
             return [(tensor, _Call(node, call)) for tensor in function.outputs[port : port + 1]]

@@ -76,7 +76,7 @@ def _across(use: Use) -> list[Tensor]:
     reader, graph = use.reader, use.reader.graph
     if reader.op != ops.RESULT or not isinstance(graph, Function):
         return calls.destinations(use)
-    port, callers = list(graph.results).index(reader), graph.model.calls.callers_of(graph)
+    port, callers = graph.positions[reader], graph.model.calls.callers_of(graph)
     return [Tensor(caller, port) for caller in callers]
 
 

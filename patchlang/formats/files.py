@@ -84,11 +84,11 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_long_text(path: Path) -> GraphFile | None:
-    """Text may be longer than a graph's limit, and is then too long to hold. None for any other file."""
+    """A GraphDef's text may be longer than a graph's limit, and is then too long to hold. None for any other file."""
     if not _LONG_TEXT_BYTES < path.stat().st_size <= _MAX_TEXT_BYTES:
         return None
     with path.open("rb", buffering=2**20) as file:
-        if not is_text(start := file.read(2**16)):
+        if not is_text(start := file.read(2**16)) or identify(start):
             return None
         file.seek(0)
         return _decoded(lambda: TextGraph.split_stream(file, str(path)), start, str(path))

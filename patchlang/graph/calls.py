@@ -14,14 +14,14 @@ def origins(tensor: Tensor) -> list[Tensor]:
     """
     node, port = tensor
     if node.op == ops.ARGUMENT and isinstance(node.graph, Function):
-        position = node.graph.arguments.index(node)
+        position = node.graph.positions[node]
         passed = [_passed(caller, position) for caller in node.graph.model.calls.callers_of(node.graph)]
         return list(dict.fromkeys(filter(None, passed))) if all(passed) else []
     if node.op in ops.LOOPS:
         return [kept] if (kept := _passed(node, port)) else []
     functions = node.graph.model.calls.callees(node) if is_call(node) or node.op in ops.BRANCHES else []
-    results = [function.outputs for function in functions]
-    return [outputs[port] for outputs in results] if all(port < len(outputs) for outputs in results) else []
+    results = [function.output(port) for function in functions]
+    return list(filter(None, results)) if all(results) else []
 
 
 def data_producers(node: Node) -> list[Node]:
@@ -38,7 +38,7 @@ def crossings(node: Node) -> list[Use]:
     if node.op != ops.ARGUMENT:
         return [Use(result, 0) for function in model.calls.callees(node) for result in function.results]
     assert isinstance(node.graph, Function)
-    callers, position = model.calls.callers_of(node.graph), node.graph.arguments.index(node)
+    callers, position = model.calls.callers_of(node.graph), node.graph.positions[node]
     if origins(Tensor(node)):
         return [Use(caller, position + (caller.op in ops.BRANCHES)) for caller in callers]
     return [Use(caller, each) for caller in callers for each in range(len(caller.inputs))]
@@ -47,9 +47,9 @@ def crossings(node: Node) -> list[Use]:
 def next_rounds(argument: Node) -> list[Use]:
     """The results of loop bodies that an argument is from the second round on."""
     assert isinstance(argument.graph, Function)
-    position, callers = argument.graph.arguments.index(argument), argument.graph.model.calls.callers_of(argument.graph)
+    position, callers = argument.graph.positions[argument], argument.graph.model.calls.callers_of(argument.graph)
     bodies = [body for caller in callers if caller.op in ops.LOOPS and (body := attr_function(caller, "body"))]
-    return [Use(result, 0) for body in bodies for result in list(body.results)[position : position + 1]]
+    return [Use(result, 0) for body in bodies for result in body.returns[position : position + 1]]
 
 
 def destinations(use: Use) -> list[Tensor]:
@@ -83,11 +83,6 @@ def _passed(caller: Node, position: int) -> Tensor | None:
     if position >= len(inputs):
         return None
     if caller.op in ops.LOOPS and (function := attr_function(caller, "body")):
-        results = function.outputs
-        is_kept = len(results) == len(function.arguments) > position
-        return (
-            inputs[position]
-            if is_kept and results[position].behind_identities().node is function.arguments[position]
-            else None
-        )
+        result = function.output(position) if len(function.returns) == len(function.arguments) else None
+        return inputs[position] if result and result.behind_identities().node is function.arguments[position] else None
     return inputs[position] if is_call(caller) or caller.op in ops.BRANCHES else None

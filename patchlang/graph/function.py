@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 from . import ops, shapes
@@ -22,7 +22,8 @@ class Function(Graph):
 
     def __init__(self, model: Model, proto: FunctionDef) -> None:
         super().__init__(model, proto.signature.name)
-        self.proto = proto
+        self.proto = self._as_read = proto
+        self._retyped: set[Node] = set()
         self._unknown_outputs: dict[Node, list[str]] = {}  # how outputs of unknown ops were spelled
         arguments = [
             NodeDef(name=arg.name, op=ops.ARGUMENT, attr={"T": AttrValue(type=arg.type)})
@@ -34,6 +35,8 @@ class Function(Graph):
             result = self.add_result(self.parse(proto.ret.get(arg.name, arg.name)))
             result.name = arg.name
             result.proto.attr["T"].type = arg.type
+        self.returns = list(self.results)  # which never come or go
+        self.positions = {end: index for ends in (self.arguments, self.returns) for index, end in enumerate(ends)}
         self._control_results = {key: Node(self, NodeDef(op=ops.RESULT)) for key in proto.control_ret}
         for key, result in self._control_results.items():
             control = self.named(proto.control_ret[key])
@@ -65,8 +68,12 @@ class Function(Graph):
         args = definition.output_arg if (definition := node.definition) else ()
         return [f"{arg.name}:{index}" for arg in args for index in range(len(node.arg_types(arg)))]
 
-    def declared_shape(self, position: int) -> Shape:
-        """The shape that the function's own attrs claim for an argument."""
+    def output(self, position: int) -> Tensor | None:
+        return self.returns[position].inputs[0] if position < len(self.returns) else None
+
+    def declared_shape(self, argument: Node) -> Shape:
+        """The shape that the function's own attrs claim for it."""
+        position = self.positions[argument]
         arg_attrs = self.proto.arg_attr.get(position)
         if arg_attrs and (claim := arg_attrs.attr.get("_output_shapes")) and claim.list.shape:
             return shapes.from_proto(claim.list.shape[0])
@@ -75,25 +82,23 @@ class Function(Graph):
             return shapes.from_proto(claims.list.shape[position])
         return None
 
-    def forget_shape(self, position: int) -> None:
-        """Stop claiming a shape for an argument."""
-        self.proto = proto = copied(self.proto)
+    def forget_shape(self, argument: Node) -> None:
+        """Stop claiming a shape for it."""
+        proto, position = self._own_outline(), self.positions[argument]
         if position in proto.arg_attr and "_output_shapes" in proto.arg_attr[position].attr:
             del proto.arg_attr[position].attr["_output_shapes"]
         if (claims := proto.attr.get("_input_shapes")) and position < len(claims.list.shape):
             claims.list.shape[position].CopyFrom(shapes.to_proto(None))
-        self.model.note(self.arguments[position])
+        self.model.note(argument)
 
     def retype(self, end: Node, dtype: DType) -> None:
         """Give an argument or a result another type."""
-        is_argument = end.op == ops.ARGUMENT
-        position = (self.arguments if is_argument else list(self.results)).index(end)
-        if is_argument:
-            self.forget_shape(position)
-            self.proto.resource_arg_unique_id.pop(position, None)
-        else:
-            self.proto = copied(self.proto)
-        arg = (self.proto.signature.input_arg if is_argument else self.proto.signature.output_arg)[position]
+        proto, position = self._own_outline(), self.positions[end]
+        self._retyped.add(end)
+        if is_argument := end.op == ops.ARGUMENT:
+            self.forget_shape(end)
+            proto.resource_arg_unique_id.pop(position, None)
+        arg = (proto.signature.input_arg if is_argument else proto.signature.output_arg)[position]
         arg.CopyFrom(OpDef.ArgDef(name=arg.name, type=dtype.enum))
         self.set_attr(end, "T", AttrValue(type=dtype.enum))
 
@@ -112,38 +117,53 @@ class Function(Graph):
             arg.name = node.name
         kept = [key for key in signature.control_output if key in controls]
         signature.control_output[:] = list(dict.fromkeys([*kept, *controls]))
-        signature.is_stateful = signature.is_stateful or any(
-            (definition := self.model.definition(op)) and definition.is_stateful and any(node.edited for node in nodes)
-            for op, nodes in self.by_op.items()
-        )
+        signature.is_stateful |= any(self._adds_state(op, nodes) for op, nodes in self.by_op.items())
         return signature
 
-    def edit(self, nodes: Iterable[Node]) -> FunctionEdit:
+    def edit(self, touched: Collection[Node]) -> FunctionEdit:
         """What has changed with these nodes. A reader spells its input by the op that makes it, so it changes too."""
-        nodes = [node for node in nodes if node.op != ops.RESULT]
+        nodes = [node for node in touched if node.op != ops.RESULT]
         names = [*(node.record.proto.name for node in nodes if node.record), *(node.name for node in nodes)]
-        readers = [reader for node in nodes for reader in node.readers() if reader.op != ops.RESULT]
-        names += [reader.name for reader in readers if reader.record is not self.to_record(reader)]
+        readers = [reader for node in nodes for reader in node.readers()]
+        names += [each.name for each in readers if each.op != ops.RESULT and each.record is not self.to_record(each)]
         holders = {name: self.names.get(name) for name in names}
         changes = {
             name: self.to_record(node) if node and node.live and node.op != ops.ARGUMENT else None
             for name, node in holders.items()
         }
-        return FunctionEdit(self._outline(), changes)
+        outline = self._outline() if any(map(self._is_in_signature, touched)) else None
+        return FunctionEdit(outline, self._returned([*touched, *readers]), changes)
 
     def encode(self) -> FunctionDef:
         proto = self._outline()
         proto.node_def.extend(self.to_record(node).whole() for node in file_order(self))
         return proto
 
-    def _outline(self) -> FunctionDef:
-        """All but the nodes. The first call drops those from `proto`, so that later ones need not copy them."""
-        if self.proto.node_def:
+    def _adds_state(self, op: str, nodes: Iterable[Node]) -> bool:
+        definition = None if self.proto.signature.is_stateful else self.model.definition(op)
+        return bool(definition and definition.is_stateful and any(node.edited for node in nodes))
+
+    def _is_in_signature(self, node: Node) -> bool:
+        is_control_result = node.op == ops.RESULT and not node.inputs
+        return (
+            node.op == ops.ARGUMENT or is_control_result or node in self._retyped or self._adds_state(node.op, [node])
+        )
+
+    def _returned(self, nodes: Iterable[Node]) -> dict[str, str]:
+        return {node.name: self.spell(node.inputs[0]) for node in nodes if node.op == ops.RESULT and node.inputs}
+
+    def _own_outline(self) -> FunctionDef:
+        """`proto`, to change. Its nodes go, so that later copies are small."""
+        if self.proto is self._as_read:
             self.proto = copied(self.proto)
             del self.proto.node_def[:]
-        proto = copied(self.proto)
+        return self.proto
+
+    def _outline(self) -> FunctionDef:
+        """All but the nodes."""
+        proto = copied(self._own_outline())
         proto.signature.CopyFrom(self.signature())
-        proto.ret.update({result.name: self.spell(result.inputs[0]) for result in self.results})
+        proto.ret.update(self._returned(self.returns))
         proto.control_ret.clear()
         proto.control_ret.update(self.control_outputs())
         return proto

@@ -157,7 +157,8 @@ class Graph:
         self.maybe_unread.append(old.node)
         node.inputs[position] = tensor
         tensor.node.uses[use] = None
-        node.former_inputs = {position: old} | (node.former_inputs or {})
+        node.former_inputs = node.former_inputs or {}
+        node.former_inputs.setdefault(position, old)
         self.model.note(node)
 
     def swap_control(self, node: Node, old: Node | None, new: Iterable[Node]) -> None:

@@ -89,6 +89,10 @@ class Model:
         """The main graph and every function that it can call."""
         return [self.main, *self.calls.callers]
 
+    def functions_unlike(self, other: Model) -> set[str]:
+        """Those that the other model lacks, or has in another form."""
+        return {name for name, proto in self.library.items() if proto != other.library.get(name)}
+
     def uncalled_functions(self, spared: Iterable[str] = ()) -> set[str]:
         """Those that neither the main graph nor a spared function needs."""
 

@@ -44,7 +44,8 @@ class Origin(NamedTuple):
 
 
 class FunctionEdit(NamedTuple):
-    outline: FunctionDef  # all but the nodes
+    outline: FunctionDef | None  # all but the nodes, if the signature may have changed
+    returned: dict[str, str]
     changes: dict[str, Record | None]
 
 
@@ -105,8 +106,10 @@ def with_functions(header: GraphDef, names: Collection[str], change: Callable[[F
 
 def _edited(old: FunctionDef, edits: list[FunctionEdit]) -> FunctionDef:
     nodes: dict[str, Record | None] = {node.name: Record(0, node) for node in old.node_def}
+    function = copied(next((edit.outline for edit in reversed(edits) if edit.outline), old))
+    del function.node_def[:]
     for edit in edits:
         nodes |= edit.changes
-    function = copied(edits[-1].outline)
+        function.ret.update(edit.returned)
     function.node_def.extend(record.whole() for record in nodes.values() if record)
     return function

@@ -96,8 +96,8 @@ class Shapes(Mirror):
         return [node for node, use in self._trusted if is_wrong(node, use)]
 
     def needs(self, node: Node) -> Sequence[Node]:
-        readers = dict.fromkeys([node, *(use.reader for use in calls.crossings(node))])
-        former = [tensor.node for reader in readers for tensor in (reader.former_inputs or {}).values()]
+        former = [tensor.node for tensor in (node.former_inputs or {}).values()]
+        former += [_then_and_now(use)[0].node for use in calls.crossings(node) if use.reader.former_inputs]
         return [*super().needs(node), *(each for each in former if each.op not in ops.BACK_EDGES)]
 
     def compute(self, node: Node) -> Mirrored:
@@ -173,6 +173,6 @@ def _then_and_now(use: Use) -> tuple[Tensor, Tensor]:
 def claimed(node: Node) -> list[Shape]:
     """The shapes that the graph itself claims for a node's outputs."""
     if node.op == ops.ARGUMENT and isinstance(node.graph, Function):
-        return [node.graph.declared_shape(node.graph.arguments.index(node))]
+        return [node.graph.declared_shape(node)]
     own = attrs.shape_claims(node, "output_shapes") if node.op in ops.BRANCHES or node.op in ops.LOOPS else []
     return [shapes.merged(*pair) for pair in zip_longest(own, attrs.shape_claims(node))]

@@ -28,7 +28,7 @@ def drop_stale_claims(inferred: Shapes) -> None:
         if len(claimed(node)) == len(found) and all(map(shapes.implies, found, claimed(node))):
             continue
         if node.op == ops.ARGUMENT and isinstance(node.graph, Function):
-            node.graph.forget_shape(node.graph.arguments.index(node))
+            node.graph.forget_shape(node)
             continue
         node.graph.set_attr(node, "_output_shapes", None)
         if attrs.shape_claims(node, "output_shapes") and model.calls.callees(node):

@@ -49,10 +49,10 @@ def _edited(lineage: Lineage, nodes: Iterable[Node]) -> Iterator[tuple[Tensor, i
 
 def _edited_functions(lineage: Lineage, node: Node) -> list[int]:
     """A node's functions come by the names of their attrs, which puts `else` at 0 and `then` at 1."""
-    before, after = lineage.before, lineage.after
+    after = lineage.after
 
     def is_edited(function: Function) -> bool:
         reached = [function, *after.calls.reached_by(after.calls.within(function))]
-        return any(before.library.get(each.name) != after.library[each.name] for each in reached)
+        return any(each.name in lineage.edited_functions for each in reached)
 
     return [index for index, function in enumerate(after.calls.callees(node)) if is_edited(function)]

@@ -23,7 +23,7 @@ from .bench import Bench
 from .claims import Feed
 from .feeds import Scale
 from .lineage import Lineage, Pair
-from .opening import opened
+from .opening import namesakes, opened
 from .trial import Side, Trial, is_fetchable
 from .witnesses import Witnesses
 
@@ -54,8 +54,8 @@ class Comparison:
         is_opened: bool = False,
     ) -> None:
         """`others` are tensors of the patched graph that are only run."""
-        self._feeds, self._is_opened = feeds, is_opened
-        self._flat: Lineage | None = None
+        self._feeds, self._pairs, self._is_opened = feeds, pairs, is_opened
+        self._inner: dict[tuple[Pair, float | None], Finding] = {}
         olds, news = [pair.old for pair in pairs], [*(pair.new for pair in pairs), *others]
         self.trial = trial = Trial(bench, lineage, feeds, olds, news)
         if trial.old:
@@ -169,16 +169,21 @@ class Comparison:
             return None
         if not is_blind and not any(map(calls.is_call, self.trial.new.session.nodes)):
             return None
+        if (pair, tolerance) not in self._inner and self._opened:
+            comparison, pairs = self._opened
+            with suppress(PatchlangError):
+                if pair in pairs:
+                    self._inner[pair, tolerance] = comparison.judge(pairs[pair], tolerance)
+        finding = self._inner.get((pair, tolerance))
+        return finding and replace(finding, at=finding.at and pair, notes=list(finding.notes))
+
+    @cached_property
+    def _opened(self) -> tuple[Comparison, dict[Pair, Pair]] | None:
+        """This comparison between the inlined graphs, and what its pairs are there."""
         with suppress(PatchlangError):
-            flat = self._flat = self._flat or opened(lineage)
-            sides = zip(pair, (flat.before, flat.after), strict=True)
-            ends = [model.main.names.get(tensor.node.name) for tensor, model in sides]
-            if ends[0] and ends[1]:
-                inner = Pair(Tensor(ends[0], pair.old.port), Tensor(ends[1], pair.new.port))
-                finding = Comparison(self.trial.bench, flat, self._feeds, [inner], is_opened=True).judge(
-                    inner, tolerance
-                )
-                return replace(finding, at=finding.at and pair)
+            flat = opened(self.trial.lineage)
+            pairs = {pair: inner for pair in self._pairs if (inner := namesakes(pair, flat))}
+            return Comparison(self.trial.bench, flat, self._feeds, list(pairs.values()), is_opened=True), pairs
         return None
 
     def _unbypassed(self, side: Side, witness: Pair, tolerance: float | None) -> Pair:

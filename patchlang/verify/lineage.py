@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from ..graph.model import Model
@@ -20,6 +21,10 @@ class Lineage:
         self.before, self.after, self.history = before, after, history
         self._forward = {old: new for snapshot in history for old, new in snapshot.moved.items()}
         self._backward = {new: old for old, new in reversed(self._forward.items())}
+
+    @cached_property
+    def edited_functions(self) -> set[str]:
+        return self.after.functions_unlike(self.before)
 
     def trail(self, old: Tensor) -> Iterator[Ref]:
         """The tensor, and each that took its place in turn."""

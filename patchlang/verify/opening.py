@@ -7,8 +7,9 @@ from itertools import count
 from ..edit.editor import Editor
 from ..edit.inlining import inline_all, short_name
 from ..graph.model import Model
+from ..graph.node import Tensor
 from ..graph.snapshot import Snapshot
-from .lineage import Lineage
+from .lineage import Lineage, Pair
 
 
 def opened(lineage: Lineage) -> Lineage:
@@ -35,3 +36,9 @@ def opened(lineage: Lineage) -> Lineage:
 
     after = flattened(lineage.after)  # first, so that nodes which the patch has inlined keep their ids
     return Lineage(flattened(lineage.before), after, lineage.history)
+
+
+def namesakes(pair: Pair, flat: Lineage) -> Pair | None:
+    """A pair's tensors in the opened graphs."""
+    old, new = flat.before.main.names.get(pair.old.node.name), flat.after.main.names.get(pair.new.node.name)
+    return Pair(Tensor(old, pair.old.port), Tensor(new, pair.new.port)) if old and new else None
