@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .access import read_source
 from .diagnostics import InputError, Source
 from .engine.run import refuse_unknown
@@ -17,6 +19,7 @@ from .formats.files import GraphFile
 from .formats.models import ModelLike, open_model
 from .formats.sparing import sparing_inputs
 from .freezing import Freezing
+from .graph import dtypes
 from .report import Result
 from .runtime.client import TensorFlow
 from .runtime.process import DEFAULT_TIMEOUT
@@ -69,14 +72,14 @@ def apply(
     no `dry_run`. A SavedModel or checkpoint is frozen first if that place is a graph's file, or with `frozen`.
     Raises `PatchlangError` if anything is wrong, and then writes nothing.
     """
-    with TensorFlow([Path(library) for library in load_ops], timeout) as tf:
-        listed = [patch] if isinstance(patch, str | os.PathLike | Source) else list(patch)
+    with TensorFlow(list(map(Path, _several(load_ops))), timeout) as tf:
+        listed, outputs = _several(patch), _several(outputs)
         listed += [] if text is None else [Source("<text>", text.removeprefix("\ufeff").replace("\r\n", "\n"))]
         if not listed:
             raise InputError("there is no patch to apply")
         sources, patches = read_patches(listed, params)
         progress("reading the model")
-        with open_model(model, signature, tags) as file:
+        with open_model(model, signature, _several(tags or ())) as file:
             path = destination(file, output)
             freezing = None
             if file.bundle and (frozen or (not isinstance(output, Place) and path and is_graph_path(path))):
@@ -89,7 +92,7 @@ def apply(
                 )
             task = Task(file, tf, progress)
             task.set_feeds(feeds, None if inputmeta is None else Path(inputmeta))
-            task.patch(patches, {name: _listed(value) for name, value in params.items()})
+            task.patch(patches, {name: _parameter(value) for name, value in params.items()})
             if freezing:
                 task.source, task.notes = freezing.file, freezing.notes
                 if verify:
@@ -113,7 +116,8 @@ def freeze(
     progress: Callable[[str], None] = lambda _: None,
 ) -> Result:
     """Make a frozen graph of a SavedModel, a checkpoint or a Keras file, and check it against that."""
-    with TensorFlow([Path(library) for library in load_ops], timeout) as tf, open_model(model, signature, tags) as file:
+    libraries, outputs = list(map(Path, _several(load_ops))), _several(outputs)
+    with TensorFlow(libraries, timeout) as tf, open_model(model, signature, _several(tags or ())) as file:
         if output is not None:
             refuse_other_formats(file, Path(output))
         task = Freezing(file, tf, progress)
@@ -154,5 +158,15 @@ def _source(patch: PatchLike) -> Source:
     return read_source(*locate(patch, Path())) if isinstance(patch, str) else read_source(Path(patch))
 
 
-def _listed(value: Any) -> Any:
-    return [_listed(item) for item in value] if isinstance(value, list | tuple) else value
+def _several(given: Any) -> list[Any]:
+    """One item may stand for a list of it."""
+    return [given] if isinstance(given, str | os.PathLike | Source) else list(given)
+
+
+def _parameter(value: Any) -> Any:
+    """As the language has it: tuples as lists, and TensorFlow's and NumPy's dtypes as its own."""
+    if isinstance(value, list | tuple):
+        return list(map(_parameter, value))
+    is_dtype = isinstance(value, np.dtype | type) or hasattr(value, "as_datatype_enum")
+    name = getattr(value, "name", None) or getattr(value, "__name__", None) if is_dtype else None
+    return dtypes.BY_NAME.get(name or "", value)

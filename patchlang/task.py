@@ -39,6 +39,7 @@ class Task:
         self.source = file  # what the report says that the result is made from
         self.unpacked = unpack(file, tf)
         self.job = Job(file.name, self.unpacked.snapshot, tf)
+        self.job.output_keys = self.unpacked.names("outputs")
         self.bench = Bench(tf, self.job.model.externs, progress, self.unpacked.stored)
         self.notes: list[str] = []
         self._feeds: Mapping[str, Any] = {}

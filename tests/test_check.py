@@ -235,6 +235,17 @@ def looked_up():
     return table.lookup(placeholder("s", [None, 4], tf.string)) + placeholder()
 
 
+def bucketed():
+    buckets = tf.raw_ops.Bucketize(input=placeholder(shape=[1, 1]), boundaries=[1000, 2000, 5000])
+    return tf.gather(noise(4, 3), buckets) + placeholder("z", [3])
+
+
+def vectorised():
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["cat", "dog"], [1.0, 2.0]), -1.0)
+    text = tf.strings.regex_replace(tf.strings.lower(placeholder("s", [2], tf.string)), "[,!]", "")
+    return table.lookup(tf.raw_ops.StringSplitV2(input=text, sep=" ").values)[:4] + placeholder()
+
+
 def masked():
     ids = placeholder(shape=[1, 6], dtype=tf.int32)
     return tf.gather(noise(500), ids) * tf.cast(tf.not_equal(ids, 0), tf.float32)
@@ -245,6 +256,15 @@ def masked():
     [
         (lambda: (lambda x: tf.nn.relu6(x) + x % 0.25 * 100)(placeholder(shape=[64, 256])), "set op = Relu on Relu6()"),
         (looked_up, "set value = [5, 9] on [1, 2]"),
+        (bucketed, "set boundaries = [1000, 2000, 4000] on Bucketize()"),
+        (lambda: (lambda x: tf.where(x > 900, -x, x))(placeholder()), "set op = Identity on Neg()"),
+        (vectorised, "bypass StringLower()"),
+        (vectorised, "bypass StaticRegexReplace()"),
+        (lambda: placeholder() * placeholder("mask"), "rewire input mask to OnesLike(x)"),
+        (
+            lambda: tf.where(tf.cast(placeholder("mask", [3], tf.int32), tf.bool), placeholder(shape=[3]), 0.0),
+            "rewire input 0 of SelectV2() to true",
+        ),
         (masked, "replace NotEqual() with Fill([1, 6], true)"),
         (lambda: tf.nn.relu(v1.placeholder_with_default(tf.ones([2, 4]), [None, 4])), "set op = Abs on Relu()"),
         (lambda: placeholder("a") - placeholder("b"), "rename a to t; rename b to a; rename t to b"),
@@ -262,6 +282,7 @@ def test_changes_that_are_easy_to_miss(define, fault):
     [
         (lambda: tf.cast(placeholder(dtype=tf.uint8), tf.float32) * 2, "inputs x: float32; bypass Cast()"),
         (lambda: tf.argmax(tf.nn.softmax(dense(placeholder())), 1), "bypass Softmax()"),
+        (bucketed, "replace Bucketize($x) with Bucketize(Mul($x, 0.001), boundaries=[1, 2, 5])"),
         (lambda: tf.tanh(tf.sin(placeholder())), "outputs features = Sin"),
         (
             lambda: tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, tf.sin(x)), (0, placeholder()))[1],
@@ -272,3 +293,9 @@ def test_changes_that_are_easy_to_miss(define, fault):
 def test_edits_that_only_look_like_changes(define, patch):
     found = verdicts(graph_of(define), f"{patch}; expect unchanged").values()
     assert {verdict.status for verdict in found} - {"gone"} == {"unchanged"}
+
+
+def test_a_bad_feed_is_not_blamed_on_a_generated_input():
+    graph = graph_of(lambda: tf.gather(noise(5), placeholder("ids", [4], tf.int32)) * placeholder("mask"))
+    message = refusal(graph, "prune", 3, feeds={"ids": np.full(4, 500)})
+    assert "500 is not in" in message and "the value of ids" in message and "mask" not in message

@@ -163,3 +163,25 @@ def test_a_saved_table_is_frozen_with_its_contents():
     graph, report = patchlang.freeze("model")
     assert "output key is named key_1" in str(report)
     assert run(graph, "key_1", first="init_all_tables", key=[6, 1]).tolist() == [0.25, -1]
+
+
+def test_a_keras_file_is_frozen_as_it_predicts():
+    layers = [keras.layers.RandomFlip(), keras.layers.Dropout(0.5), keras.layers.Conv2D(2, 3)]
+    model, images = keras.Sequential([keras.Input([6, 6, 3], name="image"), *layers]), noise(4, 6, 6, 3)
+    model.save("model.keras")
+    graph = patchlang.freeze("model.keras", outputs="output_0").graph
+    assert_close(run(graph, "output_0", image=images), model.predict(images, verbose=0))
+    Path("cut.keras").write_bytes(Path("model.keras").read_bytes()[:3000])
+    with pytest.raises(patchlang.InputError, match="cut short"):
+        patchlang.freeze("cut.keras")
+
+
+def test_outputs_may_be_keys_of_the_signature():
+    module = tf.Module()
+    module.f = tf.function(lambda x: {"wave": tf.sin(x), "size": tf.abs(x)}, [tf.TensorSpec([4])])
+    tf.saved_model.save(module, "model", module.f)
+    graph = patchlang.freeze("model", outputs="wave", tags="serve").graph
+    assert "Abs" not in op_counts(graph)
+    assert_close(run(graph, "wave", x=noise(4)), np.sin(noise(4)))
+    with pytest.raises(patchlang.MisfitError, match="a key of the signature, whose tensor is"):
+        patchlang.apply("model", text="outputs wave")

@@ -1,10 +1,12 @@
 """`diff`: applying its patch must give the new graph."""
 
 import copy
+import hashlib
 import json
 from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 from mutations import canonical, mutated
@@ -18,6 +20,7 @@ from support import (
     placeholder,
     read,
     run,
+    save,
     served_outputs,
     trained,
 )
@@ -142,3 +145,21 @@ def test_a_retrained_recurrent_model_differs_in_no_literal_text(cli):
     patchlang.freeze("v0", "v0.pb")
     graph, image = patchlang.apply("v0.pb", "fix.gpatch").graph, noise(2, 6, 6, 3)
     assert_close(run(graph, "output_0", image=image), served_outputs("v1", image=image)["output_0"])
+
+
+def test_folded_weights_do_not_go_into_a_retrained_model(cli):
+    def scaled(seed):
+        return graph_of(lambda: placeholder() @ noise(4, 8, seed=seed) * tf.constant(noise(8), name="half"))
+
+    diffed(cli, scaled(0), patched(scaled(0), 'use "std/fold-batch-norms"'))
+    code, _, err = cli("apply", save(scaled(1)), "fix.gpatch")
+    assert code == 1 and "training run" in err
+    diffed(cli, scaled(0), patched(scaled(0), "add node shift = AddV2(_, [1, 2, 3, 4]) after x"))
+    assert cli("apply", "model.pb", "fix.gpatch", "-o", "out.pb")[0] == 0
+    assert_close(run(read("out.pb"), "y", x=noise(2, 4)), run(scaled(1), "y", x=noise(2, 4) + np.arange(1, 5)))
+
+
+def test_a_stored_checksum_keeps_its_meaning():
+    expected = hashlib.sha256(np.array([1.5, 2, 3], "<f4").tobytes()).hexdigest()[:16]
+    graph = graph_of(lambda: placeholder() * tf.constant([[1.5], [2]], name="a") + tf.constant(3.0, name="b"))
+    assert patched(graph, f'expect that checksum([a, b]) == "{expected}"') == graph

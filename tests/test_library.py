@@ -147,3 +147,29 @@ def test_smaller_weights(name, params, share, tolerance):
     assert sizes[0] < share * sizes[1]
     assert "changed by" in str(patchlang.apply(original, f"std/{name}", params=params).report) or tolerance < 1e-3
     assert patched_by_std(graph, "deploy", False).ByteSize() <= graph.ByteSize()
+
+
+@pytest.mark.parametrize("name", ["quantize-weights", "half-weights", "round-weights"])
+def test_a_normalisation_stays_exact(name):
+    variance = np.logspace(-2, 4, 1024, dtype=np.float32)[None]
+    original = graph_of(lambda: placeholder(shape=[None, 1024]) / tf.sqrt(variance))
+    patched_by_std(original, name, x=noise(2, 1024), tolerance=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [tf.uint8, np.uint8, np.dtype("uint8")])
+def test_a_parameter_may_be_a_dtype_of_python(dtype):
+    original, image = graph_of(lambda: placeholder(shape=[1, 2, 2, 3]) / 2), np.arange(12).reshape(1, 2, 2, 3)
+    graph = patchlang.apply(original, "std/preprocess", params={"dtype": dtype}).graph
+    assert nodes(graph)["x"].attr["dtype"].type == tf.uint8.as_datatype_enum
+    assert_close(run(graph, "y", x=image), image / 2)
+    with pytest.raises(patchlang.MisfitError, match="one for each channel"):
+        patchlang.apply(original, "std/preprocess", params={"mean": [1, 2]})
+
+
+@pytest.mark.parametrize(("name", "params", "stays"), [("is_trainee", {}, True), ("is_train", {}, False),
+                                                       ("is_train", {"flags": "mode"}, True)])  # fmt: skip
+def test_deploy_takes_only_flags_for_training(name, params, stays):
+    original = graph_of(lambda: placeholder() + tf.where(placeholder(name, [], tf.bool), 5.0, 0.0))
+    graph, report = patchlang.apply(original, "std/deploy", params=params)
+    assert (f"{name} is no longer an input" in str(report)) != stays
+    assert_close(run(graph, "y", {name: True} if stays else {}, x=noise(2, 4)), noise(2, 4) + 5 * stays)

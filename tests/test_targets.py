@@ -32,7 +32,8 @@ def test_the_converter_takes_the_mended_model(name, target, works):
 @pytest.mark.parametrize(
     ("target", "op", "dtype", "works"),
     [("tflite", "Relu", "float16", False), ("tflite", "Tanh", "float64", False), ("tflite", "Tanh", "float32", True),
-     ("tf2onnx", "Elu", "float64", False), ("tf2onnx", "Elu", "float16", True)],
+     ("tf2onnx", "Elu", "float64", False), ("tf2onnx", "Elu", "float16", True),
+     ("tflite", "Relu", "bfloat16", False)],
 )  # fmt: skip
 def test_the_verdict_on_a_type_is_the_converters(target, op, dtype, works, cli):
     graph = graph_of(

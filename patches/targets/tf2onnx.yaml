@@ -35,6 +35,8 @@ rules:
     mend: set _lower_using_switch_merge = false on any While|StatelessWhile()
   - cause: an op that ONNX Runtime lacks for float64
     select: Conv2D|DepthwiseConv2dNative|AvgPool|LeakyRelu|Elu|Selu|Softplus|Erf(T=float64)
+  - cause: an op that ONNX Runtime lacks for bfloat16
+    select: Conv2D|DepthwiseConv2dNative|MatMul|AddV2|BiasAdd|Sub|Mul|RealDiv(T=bfloat16)
   - cause: a conditional on the last state of a TF1 loop
     select: Switch(TensorArrayReadV3(_, _, Exit()))
     mend: ['use "std/strip-training"(strict=false)', unroll loops]

@@ -37,6 +37,11 @@ rules:
     select: |
       Conv2D|DepthwiseConv2dNative|Pad|MaxPool|AvgPool|Relu|LeakyRelu|Elu|Selu|Softplus|Erf|Sigmoid(T=float16|float64)
       | MatMul|AddV2|Mul|Tanh|Softmax|Mean|Exp(T=float64)
+  - cause: an op that TFLite lacks for bfloat16
+    select: |
+      Conv2D|DepthwiseConv2dNative|Pad|MaxPool|AvgPool|Relu|Relu6|LeakyRelu|Elu|Selu|Softplus|Erf|Sigmoid(T=bfloat16)
+      | MatMul|BatchMatMul*|AddV2|BiasAdd|Sub|Mul|RealDiv|Tanh|Softmax|Mean|Exp|Rsqrt|ConcatV2(T=bfloat16)
+      | GatherV2(Tparams=bfloat16)
   - cause: an Einsum whose sizes are not known
     select: Einsum() where size(_) < 0 or len(_.inputs) != 2
     mend: use "std/lower/einsum"

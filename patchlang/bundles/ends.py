@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ..edit import drafts
 from ..edit.inlining import short_name
@@ -16,8 +16,8 @@ from ..graph.schema import AttrValue
 from .unpacking import Unpacked
 
 
-def make_ends(job: Job, unpacked: Unpacked) -> dict[Node, list[str]]:
-    """Gives each with its keys. The model must have been narrowed to one signature."""
+def make_ends(job: Job, unpacked: Unpacked, only: Collection[str] = ()) -> dict[Node, list[str]]:
+    """Gives each with its keys. The model must have been narrowed to one signature. `only` may pick outputs."""
     main, editor, bundle = job.model.main, job.editor, unpacked.file.bundle
     if not bundle or not bundle.signatures:
         return {}
@@ -39,7 +39,7 @@ def make_ends(job: Job, unpacked: Unpacked) -> dict[Node, list[str]]:
             editor.redirect(tensor, cuts[old], outputs=True)
         keys[live(old).node] = [*keys.get(live(old).node, ()), port.label]
     slots, outputs = {result.id: result for result in main.results}, []
-    for port in ports(signature.outputs):
+    for port in [port for port in ports(signature.outputs) if not only or port.label in only]:
         tensor = live(old := unpacked.tensor(port))
         new = editor.add(drafts.identity([tensor]), Site.at(tensor)._replace(rank=float("inf")), main.fresh_name("out"))
         keys[new.node] = [port.label]

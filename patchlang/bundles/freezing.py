@@ -30,7 +30,8 @@ TABLES_INIT = "init_all_tables"
 def freeze(job: Job, unpacked: Unpacked, outputs: Sequence[str]) -> list[str]:
     """Gives what a user must know."""
     model, editor, main = job.model, job.editor, job.model.main
-    labels = _name_outputs(job, outputs) if outputs else make_ends(job, unpacked)
+    are_keys = all(name in unpacked.names("outputs") and name not in main.names for name in outputs)
+    labels = make_ends(job, unpacked, outputs) if are_keys else _name_outputs(job, outputs)
     inputs = [node for node in labels if node.op in ops.INPUTS]
     _keep_needed(job, unpacked, inputs)
     inline_all(editor)

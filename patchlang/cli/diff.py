@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
     purpose = f"{_OPENING} {old.name} into {new.name}."
     if old.bundle:
         purpose += " Apply it with -o FILE.pb, which freezes."
-    text = "\n".join([*comment(purpose), *found.statements, ""])
+    text = "\n".join([*comment(purpose), *found.guard, *found.statements, ""])
     written = []
     if output:
         files = {npz: [found.weights]} if found.weights else {}

@@ -70,6 +70,12 @@ class Functions:
         self._scope.trace.took_values = True
         return self._job.values.value(self._current(drafts.operand(self._scope.graph, tensor)))
 
+    def checksum(self, tensors: Any) -> Any:
+        values = [self.value(tensor) for tensor in items(tensors, "the argument of checksum")]
+        if any(value.dtype == object for value in values):
+            raise MisfitError("checksum takes numbers, not strings")
+        return arrays.checksum(values)
+
     def is_const(self, tensor: Any) -> bool:
         return not any(self._job.values.obstacle(self._current(t)) for t in drafts.tensors_in(tensor))
 

@@ -61,6 +61,7 @@ class Job:
         self.seeds = count()
         self.patches: dict[Path, list[tree.Statement]] = {}  # those that `use` has parsed
         self.presets: dict[str, dict[str, Any]] = {}  # parameters for library patches, wherever they are used
+        self.output_keys: dict[str, list[str]] = {}  # of signatures, with their tensors
         self.used_presets: set[str] = set()
         # Demands that a later statement may still meet.
         self.deferred: dict[Hashable, tuple[Span, Callable[[], None]]] = {}

@@ -164,6 +164,8 @@ def hints(name: str, scope: Scope, written: str = "") -> list[str]:
         return ["arithmetic needs spaces round its operator: " + re.sub("([-*/])", r" \1 ", written or name)]
     if name in FROM_PYTHON:
         return [FROM_PYTHON[name]]
+    if name in scope.job.output_keys and name not in model.main.names:
+        return [f"that is a key of the signature, whose tensor is {listing(scope.job.output_keys[name], 'or')}"]
     graphs = model.graphs()
     found = []
     if (

@@ -3,6 +3,7 @@
 This alone imports TensorFlow's Python package. Safe mode refuses layers that carry code.
 """
 
+import functools
 import importlib
 import os
 import sys
@@ -10,7 +11,10 @@ import sys
 if __name__ == "__main__":
     try:
         keras = importlib.import_module("keras")
-        keras.saving.load_model(sys.argv[1], compile=False, safe_mode=True).export(sys.argv[2], verbose=False)
+        model = keras.saving.load_model(sys.argv[1], compile=False, safe_mode=True)
+        # As `predict` calls it. By default, an export leaves augmentation layers on.
+        model.__call__ = functools.partial(model.__call__, training=False)
+        model.export(sys.argv[2], verbose=False)
     except Exception as error:
         while isinstance(error.__context__, ValueError | TypeError):  # each layer round the cause wraps it again
             error = error.__context__

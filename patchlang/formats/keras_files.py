@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -19,6 +20,8 @@ _KERAS_TIMEOUT = 1800  # seconds
 
 
 def exported(path: Path, kind: str, cleanup: ExitStack) -> Path:
+    if kind == sniff.ZIP and not zipfile.is_zipfile(path):
+        raise InputError(f"{path} seems to be a Keras model, but is damaged or cut short")
     folder = cleanup.enter_context(scratch(Path(tempfile.gettempdir())))
     link = folder / ("model.h5" if kind == sniff.HDF5 else "model.keras")  # Keras goes by the extension
     link.symlink_to(path.absolute())

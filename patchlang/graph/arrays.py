@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -47,6 +49,14 @@ def type_text(array: Array) -> str:
 
 def raw_bytes(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def checksum(values: Iterable[Array]) -> str:
+    """Patches hold these, so they must stay the same in every release."""
+    digest = hashlib.sha256()
+    for value in values:
+        digest.update(raw_bytes(value))
+    return digest.hexdigest()[:16]
 
 
 def strings(items: Any, shape: tuple[int, ...]) -> Array:

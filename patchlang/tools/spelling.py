@@ -12,18 +12,20 @@ import numpy as np
 from google.protobuf import text_format
 
 from ..graph import attrs
-from ..graph.dtypes import DType
+from ..graph.dtypes import BY_NAME, DType
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.schema import AttrValue
 from ..syntax.tagging import RESERVED
 from ..wording import printable
 
+_NO_NAMES = {*RESERVED, *BY_NAME}
+
 
 def quoted(name: str) -> str:
     """A tensor's name."""
     base, port = re.fullmatch(r"(.*?)(:\d+)?", name, re.DOTALL).groups("")  # type: ignore[union-attr]
-    is_plain = re.fullmatch(r"[A-Za-z_](?:[\w./-]|::(?=\w))*", base, re.ASCII) and base not in RESERVED
+    is_plain = re.fullmatch(r"[A-Za-z_](?:[\w./-]|::(?=\w))*", base, re.ASCII) and base not in _NO_NAMES
     return (base if is_plain else f"`{base}`") + ("" if port == ":0" else port)
 
 

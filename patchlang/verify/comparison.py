@@ -64,6 +64,8 @@ class Comparison:
                 trial.old.watch(old)
                 trial.new.watch(new)
         trial.start([Scale.UNIT, Scale.WIDE, Scale.SWITCHED] if trial.old else [])
+        if trial.old:
+            trial.add_marked()
         if trial.old and any(measures.is_overdriven(trial.old[old]) for old in olds):
             trial.add(Scale.FINE)
 

@@ -12,16 +12,24 @@ from ..graph.node import Node
 from ..graph.schema import Example
 from ..runtime.client import TensorFlow
 from ..runtime.media import apply_op
+from .hints import Hint
 
 _WORDS = ("The", "of", "and", "MODEL", "good!", "bad,", "a", "b", "1", "2", "def", "return", "if", "é", " x")
 _RATE = 16_000
 
 
-def encoded(decoder: Node | None, shape: tuple[int, ...], rng: np.random.Generator, tf: TensorFlow) -> Array:
-    return arrays.strings([_one(decoder, rng, tf) for _ in range(math.prod(shape))], shape)
+def encoded(hint: Hint, shape: tuple[int, ...], rng: np.random.Generator, tf: TensorFlow) -> Array:
+    words = _spellings(hint.words) if hint.words else arrays.strings(_WORDS, (len(_WORDS),))
+    return arrays.strings([_one(hint.decoder, words, rng, tf) for _ in range(math.prod(shape))], shape)
 
 
-def _one(decoder: Node | None, rng: np.random.Generator, tf: TensorFlow) -> bytes | str:
+def _spellings(words: list[bytes]) -> Array:
+    """As they are, as people also write them, and one that is unknown."""
+    spelled = [each for word in words for each in (word, word, word.upper(), word + b",")]
+    return arrays.strings([*spelled, b"zqx"], (len(spelled) + 1,))
+
+
+def _one(decoder: Node | None, words: Array, rng: np.random.Generator, tf: TensorFlow) -> bytes | str:
     op = decoder.op if decoder else ""
     if op == "DecodeWav":
         # A tone in noise, since noise alone has the same spectrum every time.
@@ -32,13 +40,13 @@ def _one(decoder: Node | None, rng: np.random.Generator, tf: TensorFlow) -> byte
         image = rng.integers(0, 256, (30, 40, 3), np.uint8).repeat(8, 0).repeat(8, 1)
         return bytes(apply_op(tf, "EncodePng" if op == "DecodePng" else "EncodeJpeg", image).item())
     if decoder and op.startswith(("ParseExample", "ParseSingleExample")):
-        return _example(decoder, rng)
+        return _example(decoder, words, rng)
     if op == "StringToNumber":
         return str(rng.integers(0, 100))
-    return " ".join(rng.choice(_WORDS, 1 if op.startswith("LookupTable") else 6))
+    return b" ".join(rng.choice(words, 1 if op.startswith("LookupTable") else 6))
 
 
-def _example(parser: Node, rng: np.random.Generator) -> bytes:
+def _example(parser: Node, words: Array, rng: np.random.Generator) -> bytes:
     example = Example()
     dense_shapes = attrs.value_of(parser, "dense_shapes") or []
     sizes = [abs(math.prod(shape)) if isinstance(shape, list) else 1 for shape in dense_shapes]
@@ -49,7 +57,7 @@ def _example(parser: Node, rng: np.random.Generator) -> bytes:
             feature = example.features.feature[key]
             size = sizes[index] if kind == "dense_keys" and index < len(sizes) else 1
             if dtype is dtypes.STRING:
-                feature.bytes_list.value.extend(word.encode() for word in rng.choice(_WORDS, size))
+                feature.bytes_list.value.extend(rng.choice(words, size))
             elif dtype is dtypes.INT64:
                 feature.int64_list.value.extend(rng.integers(0, 2, size).tolist())
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from enum import Enum
 
@@ -19,7 +20,7 @@ from ..runtime.shapes import Shapes
 from .claims import Feed
 from .demands import demanded
 from .encoded import encoded
-from .hints import Hint, hint_for
+from .hints import WIDE, Hint, hint_for
 from .sizes import Template
 
 
@@ -31,6 +32,7 @@ class Scale(Enum):
     WIDE = 2
     FINE = 3
     SWITCHED = 4  # as UNIT, with flags and defaults at a second value
+    MARKED = 5  # as UNIT, with an input's marks if it has any, in as many turns as they need
 
 
 class InputMaker:
@@ -45,15 +47,18 @@ class InputMaker:
         declared = () if self.declared is None and self.hint.is_scalar else self.declared
         self.template = Template(declared, (-1,) if self.dtype is dtypes.STRING else likely)
 
-    def draw(self, shape: tuple[int, ...], scale: Scale) -> Array:
+    def draw(self, shape: tuple[int, ...], scale: Scale, turn: int = 0) -> Array:
         # By name, so that the values do not hang on the order of the nodes.
         rng = np.random.default_rng([zlib.crc32(str(self.tensor).encode()), scale.value])
         if self.hint.exact is not None:
             return np.asarray(self.hint.exact, arrays.numpy_type(self.dtype))
+        if self.hint.marks is not None and scale is Scale.MARKED:
+            marks = np.roll(rng.permutation(self.hint.marks), -turn * math.prod(shape))
+            return np.resize(marks, shape).astype(arrays.numpy_type(self.dtype))
         if self.hint.keys is not None and scale is not Scale.UNIT:
             return np.asarray(rng.choice(self.hint.keys, shape), arrays.numpy_type(self.dtype))
         if self.dtype is dtypes.STRING:
-            return encoded(self.hint.decoder, shape, rng, self.tf)
+            return encoded(self.hint, shape, rng, self.tf)
         element = arrays.numpy_type(self.dtype)
         values = np.asarray(_numbers(self.hint, self.dtype, shape, scale, rng))
         if self.hint.padding is not None and scale is Scale.UNIT:
@@ -94,7 +99,7 @@ def _numbers(hint: Hint, dtype: dtypes.DType, shape: tuple[int, ...], scale: Sca
     if dtype.kind in ("float", "complex"):
         if scale is Scale.POSITIVE:
             return rng.random(shape, np.float32)
-        return rng.standard_normal(shape, np.float32) * np.float32({Scale.WIDE: 50, Scale.FINE: 0.02}.get(scale, 1))
+        return rng.standard_normal(shape, np.float32) * np.float32({Scale.WIDE: WIDE, Scale.FINE: 0.02}.get(scale, 1))
     if dtype.storage in ("uint8", "int8"):  # pixels, or quantised values
         limits = np.iinfo(dtype.storage)
         return rng.integers(limits.min, limits.max // (8 if scale is Scale.UNIT else 1) + 1, shape)

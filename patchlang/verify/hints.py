@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..graph import attrs, calls, dropout, dtypes, liveness, ops, shapes, walk
 from ..graph.arrays import Array
 from ..graph.model import Model
@@ -26,10 +28,13 @@ _DECODERS = re.compile("Decode|Parse|StringToNumber|LookupTable")
 _STEPS = re.compile(
     r"Identity|Cast|Add(V2)?|Sub|Mul|RealDiv|M..imum|Less\w*|Greater\w*|Logical\w+|Enter|Merge|Switch|NextIteration"
 )
+_COMPARISONS = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual"})
 _MOST_READERS = 500
+_MOST_WORDS = 1000
+WIDE = 50  # the scale of the widest sample
 
 _KEEP = re.compile(r"keep", re.IGNORECASE)
-_RATE = re.compile(r"drop|learning_phase|(?<![a-z])training|is_?train", re.IGNORECASE)
+_RATE = re.compile(r"drop|learning_phase|(?<![a-z])training|is_?train(?!e)", re.IGNORECASE)
 _MODE = re.compile(f"{_KEEP.pattern}|{_RATE.pattern}|phase", re.IGNORECASE)
 _SIZE = re.compile(r"size|shape|width|height", re.IGNORECASE)
 
@@ -43,6 +48,8 @@ class Hint(NamedTuple):
     is_scalar: bool = False  # unless the graph declares otherwise
     decoder: Node | None = None  # the op that parses a string
     keys: Array | None = None  # of the table that it is looked up in
+    words: list[bytes] | None = None  # of a table that parts of a text are looked up in
+    marks: Array | None = None  # values that the graph treats each in its own way
     padding: float | None = None  # what the end of a short sequence is filled with
     exact: list[Any] | None = None  # for what says where the two values of a sparse or ragged input are
 
@@ -51,12 +58,13 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
     dtype, name = tensor.dtype or dtypes.FLOAT32, tensor.node.name
     uses = list(islice(readers(tensor), _MOST_READERS))
     if (keys := next((k for use in uses if (k := _table_keys(use)) is not None), None)) is not None:
-        return Hint(keys=keys)
+        return Hint(keys=keys, marks=keys)
     if dtype.kind == "int" and (exact := next(filter(None, (_structure(u, template, inferred) for u in uses)), None)):
         return Hint(exact=exact)
     if dtype is dtypes.STRING:
         decoder = next((use.reader for use in uses if _DECODERS.match(use.reader.op)), None)
-        return Hint(decoder=decoder, is_scalar=decoder is not None and decoder.op.startswith("Decode"))
+        is_scalar = decoder is not None and decoder.op.startswith("Decode")
+        return Hint(decoder=decoder, is_scalar=is_scalar, words=_vocabulary(tensor))
     # What is broadcast seems to have its reader's shape, so only the declared one can rule out a scalar.
     if _may_be_scalar(template.declared) and (fixed := _for_inference(tensor, name)) is not None:
         return Hint(fixed=fixed, is_scalar=True)
@@ -71,7 +79,7 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
         return Hint(bounds=(0, 1e-6), is_scalar=True)  # so that a detector finds something in noise
     if _may_be_scalar(shape) and dtype.kind == "float" and _steers_a_loop(tensor):
         return Hint(bounds=(0.5, 0.8), is_scalar=True)  # whether it is a step or a factor, the loop then ends
-    return Hint(padding=padding)
+    return Hint(padding=padding, marks=_round_thresholds(uses, dtype))
 
 
 def second_value(tensor: Tensor) -> float | None:
@@ -94,9 +102,38 @@ def _can_train(model: Model) -> bool:
 
 
 def _compared_with(use: Use) -> float | None:
-    """A mask is made by comparing an input with its padding."""
+    """A mask is made by comparing an input with its padding, which a cast to bool does with 0."""
     node, position = use
+    if node.op == "Cast" and Tensor(node).dtype is dtypes.BOOL is not node.inputs[0].dtype:
+        return 0
     return attrs.scalar(node.inputs[1 - position]) if node.op in ("Equal", "NotEqual") else None
+
+
+def _round_thresholds(uses: list[Use], dtype: dtypes.DType) -> Array | None:
+    """Values on either side of each bucket's boundary, and of each threshold that is too large for the samples."""
+    found: list[float] = []
+    for node, position in uses:
+        if node.op == "Bucketize":
+            found += attrs.value_of(node, "boundaries") or []
+        elif node.op in _COMPARISONS and dtype.kind == "float":
+            found += [limit] if (limit := attrs.scalar(node.inputs[1 - position])) and abs(limit) > WIDE else []
+    limits = np.unique([limit for limit in found if abs(limit) < 1e30])
+    if not limits.size or dtype.kind not in ("float", "int"):
+        return None
+    if dtype.kind == "int":
+        return np.concatenate([np.ceil(limits) - 1, np.ceil(limits)])
+    step = 1e-3 * np.maximum(abs(limits), 1e-3)  # not on it, where rounding would decide
+    return np.concatenate([limits - step, limits + step])
+
+
+def _vocabulary(text: Tensor) -> list[bytes] | None:
+    def made_from(tensor: Tensor) -> list[Tensor]:
+        made = (each for use in tensor.uses for each in calls.destinations(use) or use.reader.outputs)
+        return [each for each in made if each.dtype is dtypes.STRING]
+
+    uses = islice((use for tensor in walk.reach([text], made_from) for use in tensor.uses), _MOST_READERS)
+    keys = next((keys for use in uses if (keys := _table_keys(use)) is not None), None)
+    return None if keys is None else list(keys[:: keys.size // _MOST_WORDS + 1])
 
 
 def _structure(use: Use, template: Template, inferred: Shapes) -> list[Any] | None:

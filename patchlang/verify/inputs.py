@@ -36,6 +36,7 @@ class Sample:
     values: dict[Tensor, Array] = field(default_factory=dict)  # of inputs of either graph
     drawn: dict[Tensor, Template] = field(default_factory=dict)  # the generated ones
     index: int = 0  # among the user's samples
+    turn: int = 0  # among those of its scale
 
 
 class Inputs:
@@ -129,12 +130,22 @@ class Inputs:
         new = self._old_cuts.get(old) or self._replacement(old)
         if new is None:
             return None
+        if old not in self._old_cuts and (ignored := self._ignored(old, new)):
+            return self._value(ignored, sample)
         if self._is_input(new) or (self._new and new in self._new.copy.feeds):
             if new.ref != old.ref and old not in self._old_cuts and self._lineage.before.tensor(new.ref):
                 self.given[old] = f"in the original, {old} is given the value of {new}"
             return self._value(new, sample)
         self.given[old] = f"in the original, {old} is given the value of its replacement, which is itself not checked"
         return self._compute(self._bench.session(new.node.graph.model, [new]), new, sample)
+
+    def _ignored(self, old: Tensor, replacement: Tensor) -> Tensor | None:
+        """An input that callers will go on feeding, since it is still there and no new one has its job."""
+        kept = self._lineage.after.tensor(old.ref)
+        if not kept or kept.node.op not in ops.PLACEHOLDERS or kept.node.name != old.node.name or kept == replacement:
+            return None
+        inputs = (node for node in walk.reach([replacement.node], walk.data_producers) if node.op in ops.INPUTS)
+        return kept if all(self._lineage.before.tensor((node.id, 0)) for node in inputs) else None
 
     def _replacement(self, old: Tensor) -> Tensor | None:
         """What stands for an input of the original. It may have been folded away since, so look back for it."""
@@ -176,19 +187,20 @@ class Inputs:
         if not is_modest(template, shape, source.dtype is dtypes.STRING):
             raise RunError(f"{tensor} would be too large at {list(shape)}")
         if old is None or not self._is_input(old):
-            return source.draw(shape, sample.scale)
-        return self._for_both(self._bench.source(old), source, shape, sample.scale)
+            return source.draw(shape, sample.scale, sample.turn)
+        return self._for_both(self._bench.source(old), source, shape, sample)
 
-    def _for_both(self, old: InputMaker, new: InputMaker, shape: tuple[int, ...], scale: Scale) -> Array:
+    def _for_both(self, old: InputMaker, new: InputMaker, shape: tuple[int, ...], sample: Sample) -> Array:
         """The original knows best what an input means, since the patch may have removed the ops that show it."""
+        scale, turn = sample.scale, sample.turn
         if old.dtype is not new.dtype:  # values that both types can hold
-            drawn = (old if new.dtype.kind == "float" else new).draw(shape, scale)
+            drawn = (old if new.dtype.kind == "float" else new).draw(shape, scale, turn)
             return _cast(_cast(_cast(drawn, new.tensor), old.tensor), new.tensor)
         if old.hint.bounds and new.hint.bounds and new.hint.bounds[1] < old.hint.bounds[1]:
             self.are_narrowed = True
             return (old if scale is Scale.WIDE else new).draw(shape, scale)
         is_telling = old.hint.bounds or (old.hint.padding is not None and not new.hint.bounds)
-        return (old if is_telling else new).draw(shape, scale)
+        return (old if is_telling or old.hint.words or old.hint.marks is not None else new).draw(shape, scale, turn)
 
     def _count(self, tensor: Tensor, feed: Feed) -> None:
         self.files = self.files or feed.value.files

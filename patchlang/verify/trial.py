@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from ..graph.snapshot import Ref
 from ..runtime.copy import is_stubbed
 from ..runtime.process import RunError, TimedOutError
 from ..runtime.session import Session, run_all
+from ..wording import listing
 from .bench import Bench
 from .claims import Feed
 from .feeds import Scale
@@ -24,6 +26,7 @@ from .lineage import Lineage
 from .sizes import Guess, Guesses, Template
 
 _LEAST_PATIENCE = 10.0  # seconds
+_MOST_TURNS = 8
 _MOST_GUESSES = 60
 _MOST_FOR_THE_ORIGINAL = 8  # further guesses, once the patched graph runs
 
@@ -108,6 +111,15 @@ class Trial:
         for scale in scales:
             self.add(scale)
 
+    def add_marked(self) -> None:
+        """Run samples until the inputs have had all their marks."""
+        sizes = {tensor: self.samples[0].values[tensor].size for tensor in self.samples[0].drawn}
+        for tensor, size in sizes.items():
+            hints = (self.bench.source(each).hint for each in (self.lineage.predecessor(tensor), tensor) if each)
+            marks = next((hint.marks for hint in hints if hint.marks is not None), ())
+            for turn in range(min(math.ceil(len(marks) / max(size, 1)), _MOST_TURNS)):
+                self.add(Scale.MARKED, turn)
+
     def _add_given(self, index: int) -> None:
         files = self.inputs.files
         self.bench.progress(f"running sample {index + 1:,} of {len(files):,}")
@@ -119,13 +131,13 @@ class Trial:
             raise
         sample.values.clear()  # they can be read again, and a data set need not fit in memory
 
-    def add(self, scale: Scale) -> None:
+    def add(self, scale: Scale, turn: int = 0) -> None:
         """Run one more sample, unless it would be no different or is outside what the original can take."""
         differs = self.switches() if scale is Scale.SWITCHED else self.varying(self.samples[0].drawn)
-        if not differs or any(sample.scale is scale for sample in self.samples):
+        if not differs or any((sample.scale, sample.turn) == (scale, turn) for sample in self.samples):
             return
         self.bench.progress(f"running sample {len(self.samples) + 1}")
-        sample = Sample(self.samples[0].guess, scale, self.samples[0].shapes)
+        sample = Sample(self.samples[0].guess, scale, self.samples[0].shapes, turn=turn)
         try:
             with self.bench.tf.limited(self._patience):  # values out of range can keep a loop going
                 values = (self.old or self.new).run(sample)
@@ -227,15 +239,21 @@ class Trial:
             self.old.keep(old_values)
 
     def _no_input(self, sample: Sample, error: RunError) -> CheckError:
-        runs_originally = self.old and not isinstance(_attempt(self.old, sample), RunError)
-        if not sample.drawn or runs_originally:
-            if self.old and not runs_originally:
-                error.notes.append("the original does not run either")
+        if self.old and not isinstance(_attempt(self.old, sample), RunError):
             return error  # the inputs are not to blame
+        failed = self.lineage.after.main.names.get(error.node or "")
+        behind = {node.id for node in walk.reach([failed] if failed else self.new.session.nodes, walk.data_producers)}
+        cause = f"at {error.node}: {error.message}" if error.node and error.node not in error.message else error.message
+        if not any(tensor.node.id in behind for tensor in sample.drawn):
+            given = [tensor for tensor in self.new.session.inputs() if tensor.node.id in behind]
+            if self.old and given:
+                return CheckError(f"neither graph runs on the value of {listing(given)}", cause)
+            error.notes += ["the original does not run either"] if self.old else []
+            return error
         drawn = islice(sample.drawn.items(), 6)
         return CheckError(
             "the graph does not run on any generated input",
-            f"at {error.node}: {error.message}" if error.node and error.node not in error.message else error.message,
+            cause,
             "if the input is the cause, correct this and add it to the patch:",
             *(self.bench.source(tensor).suggestion(sample.guess.fill(template)) for tensor, template in drawn),
         )

@@ -7,7 +7,7 @@ is being written. What then still differs is said again, more literally, until n
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +29,7 @@ from ...syntax.parser import parse_patch
 from ...wording import listing
 from ..spelling import all_names, for_all, literal, named, selector
 from .edits import Edit, Edits, Owner, Weights
+from .guard import guard
 from .likeness import Likeness
 from .renames import renames
 
@@ -40,6 +41,7 @@ _MOST_ROUNDS = 24
 class Difference:
     statements: list[str]
     weights: bytes | None  # the .npz file that they load
+    guard: Sequence[str] = ()  # what a stored patch says first
 
 
 @dataclass
@@ -63,11 +65,12 @@ class _Differ:
     def __init__(self, old: Snapshot, new: Snapshot, tf: TensorFlow, npz: Path) -> None:
         self._old, self._tf, self._npz, self._like = old, tf, npz, Likeness()
         self._new, self._plan, self._saved = self._model(new), _Plan(), set[str]()
+        self._first = self._model(old)
         try:
             self._renames = renames(self._model(old), self._new, self._like)
-            self._base = self._applied(self._renames) if self._renames else self._model(old)
+            self._base = self._applied(self._renames) if self._renames else self._first
         except PatchlangError:
-            self._renames, self._base = [], self._model(old)
+            self._renames, self._base = [], self._first
 
     def run(self, progress: Callable[[str], None]) -> Difference:
         plan, misfits, trouble = self._plan, 0, ""
@@ -96,7 +99,7 @@ class _Differ:
             if not (left := self._learn(result)):
                 is_exact = self._saved == set(weights.arrays)
                 packed = (self._npz.read_bytes() if is_exact else archive(weights.arrays)) if weights.arrays else None
-                return Difference(statements, packed)
+                return Difference(statements, packed, guard(self._first, self._new, self._like) if statements else ())
             trouble = f"{listing(left)} would still differ"
         lacking = list(self._new.main.missing)
         cause = f"the new graph reads {listing(lacking)}, which it does not define" if lacking else trouble

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ...diagnostics import PatchlangError
 from ...formats.bundle import DEFAULT_SIGNATURE
@@ -41,4 +42,4 @@ def diff_models(
             raise
     if found.statements and (waiting or key != DEFAULT_SIGNATURE):
         remarks.append(f"This is for --signature {key}." + (f" Not compared: {listing(waiting)}." if waiting else ""))
-    return Difference([line for remark in remarks for line in comment(remark)] + found.statements, found.weights)
+    return replace(found, statements=[line for remark in remarks for line in comment(remark)] + found.statements)
