@@ -118,6 +118,26 @@ def test_no_shape_is_believed_after_an_edit_has_changed_it(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_shapes_that_are_asked_between_edits_do_not_go_stale(seed):
+    graph, rng = random_graph(seed, ["unary", "binary", "size", "call", "call"], batch=3), random.Random(seed)
+    bodies = [("", graph.node), *((f"{f.signature.name}::", f.node_def) for f in graph.library.function)]
+    places = [f"`{scope}{n.name}`" for scope, nodes in bodies for n in nodes if re.search("Tanh|Sin|Add|Call", n.op)]
+    forms = ["Neg(_)", "Sin(_)", "Cos(_)", "Mean(_, 0, keep_dims=true)"]
+    edits = [f"add node new{n} = {rng.choice(forms)} after {rng.choice(places)}" for n in range(8)]
+    edits += [f"replace new{n} with {rng.choice(forms)}" for n in rng.sample(range(8), 3)]
+    names = [node.name for node in graph.node if "Call" in node.op] + ["y"]
+    asking = "".join(f'\nnote "{name} " + str(shape({name}))' for name in names)
+    result, report = patchlang.apply(graph, text=(asking + "\n").join(["", *edits, ""]), verify=False)
+    expected = y_and_true_shapes(patched(without_shapes(graph), "\n".join(edits), verify=False))
+    assert_close(y_and_true_shapes(result), expected)
+    with session(without_shapes(result), optimised=False) as opened:
+        for name in names:
+            told = re.findall(rf"\b{name} (\[.*\]|.*unknown.*)", str(report))[-1]
+            shape = opened.run(f"{name}:0", {"x:0": INPUTS[0]}).shape
+            assert all(size in ("-1", str(true)) for size, true in zip(re.findall(r"-?\d+", told), shape, strict=False))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_diff_gives_the_new_graph(seed, cli):
     old = random_graph(seed)
     for new in (mutated(old, seed, 4), patched(old, "; ".join(PASSES[:6]), verify=False)):

@@ -60,7 +60,7 @@ def update(meta: Any, survivors: Survivors, inferred: Shapes) -> Iterator[str]:
                 if edges[place].node_id in emptied or (is_map and edges[place].local_name not in signatures):
                     del edges[place]
     if hit:
-        yield f"left out {listing(hit, most=4)}, which would not behave as the patched signatures do"
+        yield f"left out {listing(hit, most=4)}, which might not behave as the patched signatures do"
 
 
 def _empty(node: Any) -> None:

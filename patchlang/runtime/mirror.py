@@ -10,6 +10,8 @@ from typing import Any
 
 from ..graph import attrs, calls, dtypes, ops, shapes
 from ..graph.analysis import Interprocedural
+from ..graph.function import Function
+from ..graph.graph import Graph
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.schema import GraphDef
@@ -28,6 +30,7 @@ class Mirrored:
     ports: int
     unsettled: bool
     sources: list[Mirrored]
+    inputs: tuple[Tensor, ...] = ()  # as they were for this fact
     key: int = field(default_factory=lambda: next(_keys))
     shapes: list[Shape] | None = None  # until the worker has answered
     narrowed: bool = False  # by an input upstream: the claims hold, but the shapes may no longer fit
@@ -41,6 +44,8 @@ class Mirror(Interprocedural[Mirrored]):
         self.tf = tf
         self._assumed = assumed or {}
         self._key: int | None = None
+        self._has_shared_function = False
+        self._rewired: dict[Node, Mirrored] = {}  # facts that may still hold
         self._queue: list[tuple[Mirrored, list[Any]]] = []
 
     def close(self) -> None:
@@ -52,8 +57,45 @@ class Mirror(Interprocedural[Mirrored]):
             self.facts.clear()
             self._queue.clear()
 
+    def _outdated(self, edited: list[Node]) -> list[Node | Graph]:
+        """Through a function's arguments, all its calls depend on what is before any of them.
+
+        So each edit would drop the facts of the whole graph. To spare them, a rewired node waits for `_keep_if_alike`.
+        """
+        if not self._has_shared_function:
+            return super()._outdated(edited)
+        others = []
+        for place, node in enumerate(edited, len(self.model.log) - len(edited)):
+            if place in self.model.rewirings and node in self.facts:
+                self._rewired[node] = self.facts[node]
+            elif node.live or self.model.calls.callees(node):  # the readers of one that is gone are logged too
+                others.append(node)
+        return super()._outdated(others)
+
+    def _keep_if_alike(self, fact: Mirrored) -> None:
+        """Keep a rewired node's fact if its new inputs, which must have facts, give it what the old ones did."""
+        node = fact.node
+        is_current = self.facts.get(node) is fact
+        changes = [(old, new) for old, new in zip(fact.inputs, node.inputs, strict=False) if old != new]
+        if is_current and all(self._is_alike(old, new) for old, new in changes):
+            fact.inputs = tuple(node.inputs)
+            for old, new in changes:
+                self._dependents[new.node].append(old.node)  # and so all that was worked out from it
+        else:
+            self._drop(super()._outdated([node]))
+
+    def _is_alike(self, old: Tensor, new: Tensor) -> bool:
+        before, now, shape = self.facts.get(old.node), self.facts.get(new.node), self._known(new)
+        is_data = new.dtype and new.dtype.kind == "float" and len(shape or ()) > 1  # shapes are made from other values
+        if not before or not now or not is_data or (old.dtype, self._known(old)) != (new.dtype, shape):
+            return False
+        return not before.fault and not now.fault and before.narrowed == now.narrowed
+
     def _add(self, fact: Mirrored, claims: list[Shape]) -> None:
         op, settings, inputs, known = self._recipe(fact.node)
+        fact.inputs = tuple(fact.node.inputs)
+        if isinstance(function := fact.node.graph, Function) and fact.node.op == ops.ARGUMENT:
+            self._has_shared_function |= len(self.model.calls.callers.get(function, ())) > 1
         known = [shapes.merged(*pair) for pair in zip_longest(known, claims)]
         types = [(tensor.dtype or dtypes.FLOAT32).enum for tensor in fact.node.outputs]
         self._queue.append((fact, [fact.key, op, settings, inputs, types, known]))

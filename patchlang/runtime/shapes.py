@@ -74,6 +74,12 @@ class Shapes(Mirror):
         What comes round one is trusted at first. If that turns out wrong, all that was trusted is worked out again.
         """
         self._open()
+        self._catch_up()
+        if rewired := self._rewired:
+            self._rewired = {}
+            self._mirror([tensor.node for node in rewired for tensor in node.inputs])
+            for fact in rewired.values():
+                self._keep_if_alike(fact)
         self.prepare(nodes)
         while self._trusted:
             if wrong := self._misplaced_trust():
