@@ -246,6 +246,11 @@ def vectorised():
     return table.lookup(tf.raw_ops.StringSplitV2(input=text, sep=" ").values)[:4] + placeholder()
 
 
+def counted():
+    ids = placeholder(shape=[2], dtype=tf.int32)
+    return tf.math.bincount(ids, minlength=200, maxlength=200, dtype=tf.float32) * noise(200)
+
+
 def masked():
     ids = placeholder(shape=[1, 6], dtype=tf.int32)
     return tf.gather(noise(500), ids) * tf.cast(tf.not_equal(ids, 0), tf.float32)
@@ -258,6 +263,17 @@ def masked():
         (looked_up, "set value = [5, 9] on [1, 2]"),
         (bucketed, "set boundaries = [1000, 2000, 4000] on Bucketize()"),
         (lambda: (lambda x: tf.where(x > 900, -x, x))(placeholder()), "set op = Identity on Neg()"),
+        (
+            lambda: tf.nn.relu((placeholder(shape=[None, 2]) - [2000, 3]) / tf.sqrt([25.0, 4])),
+            "replace Relu() with Mul(_, [5, 1])",
+        ),
+        (lambda: tf.minimum(placeholder(), 255) / 255, "bypass Minimum()"),
+        (lambda: tf.where(tf.math.log1p(placeholder()) > 9, placeholder("z"), 0), "set value = 10 on 9"),
+        (
+            lambda: tf.where(placeholder("s", [4], tf.string) == "US", placeholder(), 0),
+            'set value = "UK" on Const(dtype=string)',
+        ),
+        (counted, "add node late = Mul(_, [1 + $i // 150 for $i in range(200)]) before y"),
         (vectorised, "bypass StringLower()"),
         (vectorised, "bypass StaticRegexReplace()"),
         (lambda: placeholder() * placeholder("mask"), "rewire input mask to OnesLike(x)"),

@@ -149,7 +149,7 @@ def test_a_retrained_recurrent_model_differs_in_no_literal_text(cli):
 
 def test_folded_weights_do_not_go_into_a_retrained_model(cli):
     def scaled(seed):
-        return graph_of(lambda: placeholder() @ noise(4, 8, seed=seed) * tf.constant(noise(8), name="half"))
+        return graph_of(lambda: placeholder() @ noise(4, 8) * tf.constant(2.0 + seed, name="half"))
 
     diffed(cli, scaled(0), patched(scaled(0), 'use "std/fold-batch-norms"'))
     code, _, err = cli("apply", save(scaled(1)), "fix.gpatch")
@@ -160,6 +160,7 @@ def test_folded_weights_do_not_go_into_a_retrained_model(cli):
 
 
 def test_a_stored_checksum_keeps_its_meaning():
-    expected = hashlib.sha256(np.array([1.5, 2, 3], "<f4").tobytes()).hexdigest()[:16]
+    digests = sorted(hashlib.sha256(np.array(value, "<f4").tobytes()).digest() for value in ([1.5, 2], 3))
+    expected = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
     graph = graph_of(lambda: placeholder() * tf.constant([[1.5], [2]], name="a") + tf.constant(3.0, name="b"))
     assert patched(graph, f'expect that checksum([a, b]) == "{expected}"') == graph

@@ -173,3 +173,24 @@ def test_deploy_takes_only_flags_for_training(name, params, stays):
     graph, report = patchlang.apply(original, "std/deploy", params=params)
     assert (f"{name} is no longer an input" in str(report)) != stays
     assert_close(run(graph, "y", {name: True} if stays else {}, x=noise(2, 4)), noise(2, 4) + 5 * stays)
+
+
+def nchw_bias(x):
+    return tf.raw_ops.BiasAdd(value=x, bias=noise(4), data_format="NCHW")
+
+
+@pytest.mark.parametrize(
+    ("name", "gone", "define"),
+    [
+        ("lower/depth-to-space", "DepthToSpace", lambda x: tf.nn.depth_to_space(x, 2)),
+        ("lower/depth-to-space", "SpaceToDepth", lambda x: tf.nn.space_to_depth(x, 2)),
+        ("lower/maximum", "Maximum", lambda x: tf.maximum(x, [-1e9] * 4)),
+        ("lower/maximum", "Minimum", lambda x: tf.minimum(tf.exp(x * 9), noise(4))),
+        ("lower/upsampling", None, lambda x: tf.repeat(x, 41, 1)),
+        ("merge-reshapes", None, lambda x: tf.expand_dims(nchw_bias(tf.squeeze(x[:, :1], [1])), 1)),
+        ("opencv/fusions", None, lambda x: (lambda m: nchw_bias(m) + m)(x * noise(4, seed=1))),
+    ],
+)
+def test_unusual_graphs_are_rewritten_rightly_or_left(name, gone, define):
+    graph = patched_by_std(graph_of(lambda: define(placeholder(shape=[None, 4, 4, 4]))), name, x=noise(2, 4, 4, 4))
+    assert gone not in op_counts(graph)

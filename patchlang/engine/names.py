@@ -180,4 +180,5 @@ def hints(name: str, scope: Scope, written: str = "") -> list[str]:
     nodes = [node for graph in graphs for node in graph.names.values() if node.live and node.op != ops.ARGUMENT]
     known = [str(node) if "::" in name else node.name for node in nodes]
     hint = did_you_mean(name.replace("*", ""), known) or did_you_mean(name.rpartition("*")[2].strip("/"), known)
+    hint = hint or did_you_mean(name, set(scope.job.output_keys) - {name})
     return [*found, hint] if hint else found

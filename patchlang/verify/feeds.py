@@ -20,7 +20,8 @@ from ..runtime.shapes import Shapes
 from .claims import Feed
 from .demands import demanded
 from .encoded import encoded
-from .hints import WIDE, Hint, hint_for
+from .hints import Hint, hint_for
+from .marks import WIDE
 from .sizes import Template
 
 

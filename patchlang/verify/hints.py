@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -15,23 +14,18 @@ from ..graph.model import Model
 from ..graph.node import Node, Tensor, Use
 from ..graph.shapes import Shape
 from ..runtime.shapes import Shapes
+from ..runtime.values import Values
+from .carriers import MOST_READERS, readers
+from .marks import numeric_marks
 from .sizes import Template
 
-# Ops that pass their input's values on, though perhaps in another arrangement or type.
-_CARRIERS = ops.IDENTITIES | ops.ENTERS | ops.SWITCHES | ops.MERGES
-_CARRIERS |= {"Cast", "Reshape", "Squeeze", "ExpandDims", "StridedSlice", "Slice", "Transpose", "Unpack", "Pack"}
-_CARRIERS |= {"ConcatV2", "Split", "SplitV", "Tile", "StopGradient", "IdentityN", "Unique", "Pad", "ReverseV2"}
-_CARRIERS |= {"TensorArrayScatterV3", "TensorArrayReadV3", "TensorListFromTensor", "TensorListGetItem"}
-_SELECTS = frozenset({"Select", "SelectV2"})  # with which Keras wraps a negative index round
+_EQUALITIES = frozenset({"Equal", "NotEqual"})
 _GATHERS = frozenset({"Gather", "GatherV2", "ResourceGather"})
 _DECODERS = re.compile("Decode|Parse|StringToNumber|LookupTable")
 _STEPS = re.compile(
     r"Identity|Cast|Add(V2)?|Sub|Mul|RealDiv|M..imum|Less\w*|Greater\w*|Logical\w+|Enter|Merge|Switch|NextIteration"
 )
-_COMPARISONS = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual"})
-_MOST_READERS = 500
 _MOST_WORDS = 1000
-WIDE = 50  # the scale of the widest sample
 
 _KEEP = re.compile(r"keep", re.IGNORECASE)
 _RATE = re.compile(r"drop|learning_phase|(?<![a-z])training|is_?train(?!e)", re.IGNORECASE)
@@ -56,15 +50,17 @@ class Hint(NamedTuple):
 
 def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
     dtype, name = tensor.dtype or dtypes.FLOAT32, tensor.node.name
-    uses = list(islice(readers(tensor), _MOST_READERS))
+    uses = list(readers(tensor))
     if (keys := next((k for use in uses if (k := _table_keys(use)) is not None), None)) is not None:
-        return Hint(keys=keys, marks=keys)
+        has_next = keys.dtype.kind == "i" and keys.max() < np.iinfo(keys.dtype).max
+        unknown = [keys.max() + 1] * (1 + keys.size // 4) if has_next else []
+        return Hint(keys=keys, marks=np.concatenate([keys, unknown]) if unknown else keys)
     if dtype.kind == "int" and (exact := next(filter(None, (_structure(u, template, inferred) for u in uses)), None)):
         return Hint(exact=exact)
     if dtype is dtypes.STRING:
         decoder = next((use.reader for use in uses if _DECODERS.match(use.reader.op)), None)
         is_scalar = decoder is not None and decoder.op.startswith("Decode")
-        return Hint(decoder=decoder, is_scalar=is_scalar, words=_vocabulary(tensor))
+        return Hint(decoder=decoder, is_scalar=is_scalar, words=_vocabulary(tensor), marks=_compared_texts(uses))
     # What is broadcast seems to have its reader's shape, so only the declared one can rule out a scalar.
     if _may_be_scalar(template.declared) and (fixed := _for_inference(tensor, name)) is not None:
         return Hint(fixed=fixed, is_scalar=True)
@@ -79,7 +75,7 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
         return Hint(bounds=(0, 1e-6), is_scalar=True)  # so that a detector finds something in noise
     if _may_be_scalar(shape) and dtype.kind == "float" and _steers_a_loop(tensor):
         return Hint(bounds=(0.5, 0.8), is_scalar=True)  # whether it is a step or a factor, the loop then ends
-    return Hint(padding=padding, marks=_round_thresholds(uses, dtype))
+    return Hint(padding=padding, marks=numeric_marks(tensor, Values(inferred), is_short))
 
 
 def second_value(tensor: Tensor) -> float | None:
@@ -106,24 +102,13 @@ def _compared_with(use: Use) -> float | None:
     node, position = use
     if node.op == "Cast" and Tensor(node).dtype is dtypes.BOOL is not node.inputs[0].dtype:
         return 0
-    return attrs.scalar(node.inputs[1 - position]) if node.op in ("Equal", "NotEqual") else None
+    return attrs.scalar(node.inputs[1 - position]) if node.op in _EQUALITIES else None
 
 
-def _round_thresholds(uses: list[Use], dtype: dtypes.DType) -> Array | None:
-    """Values on either side of each bucket's boundary, and of each threshold that is too large for the samples."""
-    found: list[float] = []
-    for node, position in uses:
-        if node.op == "Bucketize":
-            found += attrs.value_of(node, "boundaries") or []
-        elif node.op in _COMPARISONS and dtype.kind == "float":
-            found += [limit] if (limit := attrs.scalar(node.inputs[1 - position])) and abs(limit) > WIDE else []
-    limits = np.unique([limit for limit in found if abs(limit) < 1e30])
-    if not limits.size or dtype.kind not in ("float", "int"):
-        return None
-    if dtype.kind == "int":
-        return np.concatenate([np.ceil(limits) - 1, np.ceil(limits)])
-    step = 1e-3 * np.maximum(abs(limits), 1e-3)  # not on it, where rounding would decide
-    return np.concatenate([limits - step, limits + step])
+def _compared_texts(uses: list[Use]) -> Array | None:
+    others = [node.inputs[1 - position].behind_identities().node for node, position in uses if node.op in _EQUALITIES]
+    texts = [attrs.value_of(node, "value").ravel() for node in others if node.op == "Const"]
+    return np.concatenate(texts) if texts else None
 
 
 def _vocabulary(text: Tensor) -> list[bytes] | None:
@@ -131,7 +116,7 @@ def _vocabulary(text: Tensor) -> list[bytes] | None:
         made = (each for use in tensor.uses for each in calls.destinations(use) or use.reader.outputs)
         return [each for each in made if each.dtype is dtypes.STRING]
 
-    uses = islice((use for tensor in walk.reach([text], made_from) for use in tensor.uses), _MOST_READERS)
+    uses = islice((use for tensor in walk.reach([text], made_from) for use in tensor.uses), MOST_READERS)
     keys = next((keys for use in uses if (keys := _table_keys(use)) is not None), None)
     return None if keys is None else list(keys[:: keys.size // _MOST_WORDS + 1])
 
@@ -157,22 +142,6 @@ def _may_be_scalar(shape: Shape) -> bool:
     return all(size == 1 for size in shape or ())
 
 
-def readers(tensor: Tensor) -> Iterator[Use]:
-    """The uses of a tensor's values, nearest first."""
-    for source in walk.reach([tensor], _carried):
-        yield from source.uses
-
-
-def _carried(tensor: Tensor) -> list[Tensor]:
-    carried = []
-    for use in tensor.uses:
-        op = use.reader.op
-        is_predicate = op in ops.SWITCHES and use.position == 1
-        is_carried = (op in _CARRIERS and not is_predicate) or (op in _SELECTS and use.position > 0)
-        carried += use.reader.outputs if is_carried else calls.destinations(use)
-    return carried
-
-
 def _for_inference(tensor: Tensor, name: str) -> float | None:
     if tensor.dtype is dtypes.BOOL:
         return 0
@@ -182,7 +151,7 @@ def _for_inference(tensor: Tensor, name: str) -> float | None:
 
 def _keep_all(tensor: Tensor, flips: int = 2) -> float | None:
     """The value at which a dropout that the tensor controls keeps everything."""
-    for reader, position in islice(readers(tensor), _MOST_READERS):
+    for reader, position in readers(tensor):
         if (keeps := dropout.keep_all(reader)) is not None:
             return keeps
         # 1 - keep_prob is the rate, and the other way round.
@@ -200,6 +169,10 @@ def _index_limit(use: Use, inferred: Shapes) -> int | None:
     node, position = use
     if node.op == "OneHot" and position == 0:
         return int(depth) if (depth := attrs.whole_input(node, 1)) is not None and depth.size == 1 else None
+    if node.op in ("Bincount", "DenseBincount") and position == 0:
+        size = node.inputs[1]  # the least of `maxlength` and what the values need
+        limits = map(attrs.scalar, size.node.inputs if size.node.op == "Minimum" else [size])
+        return next((int(limit) for limit in limits if limit), None)
     if position != 1 or not (node.op in _GATHERS or node.op == "SparseSoftmaxCrossEntropyWithLogits"):
         return None
     table = node.inputs[0]
@@ -227,4 +200,4 @@ def _table_keys(use: Use) -> Array | None:
 def _steers_a_loop(tensor: Tensor) -> bool:
     """Whether a loop's condition is computed from the tensor by plain arithmetic."""
     downstream = walk.reach([tensor.node], lambda n: n.readers() if n is tensor.node or _STEPS.fullmatch(n.op) else [])
-    return any(node.op == "LoopCond" or node.op in ops.LOOPS for node in islice(downstream, _MOST_READERS))
+    return any(node.op == "LoopCond" or node.op in ops.LOOPS for node in islice(downstream, MOST_READERS))

@@ -26,7 +26,7 @@ from .lineage import Lineage
 from .sizes import Guess, Guesses, Template
 
 _LEAST_PATIENCE = 10.0  # seconds
-_MOST_TURNS = 8
+_MOST_TURNS, _MOST_TURNS_FOR_KEYS = 100, 8
 _MOST_GUESSES = 60
 _MOST_FOR_THE_ORIGINAL = 8  # further guesses, once the patched graph runs
 
@@ -116,8 +116,11 @@ class Trial:
         sizes = {tensor: self.samples[0].values[tensor].size for tensor in self.samples[0].drawn}
         for tensor, size in sizes.items():
             hints = (self.bench.source(each).hint for each in (self.lineage.predecessor(tensor), tensor) if each)
-            marks = next((hint.marks for hint in hints if hint.marks is not None), ())
-            for turn in range(min(math.ceil(len(marks) / max(size, 1)), _MOST_TURNS)):
+            hint = next((hint for hint in hints if hint.marks is not None), None)
+            if hint is None or hint.marks is None:
+                continue
+            most = _MOST_TURNS if hint.keys is None else _MOST_TURNS_FOR_KEYS
+            for turn in range(min(math.ceil(hint.marks.size / max(size, 1)), most)):
                 self.add(Scale.MARKED, turn)
 
     def _add_given(self, index: int) -> None:

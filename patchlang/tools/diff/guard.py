@@ -2,39 +2,39 @@
 
 from __future__ import annotations
 
-import textwrap
-
 from ...graph import arrays, attrs
 from ...graph.model import Model
-from ...graph.node import Node
-from ..spelling import named
+from ...graph.node import Node, Tensor
 from .likeness import Likeness
 
-_REASON = "this patch holds weights that suit only the training run it was made from"
+_TYPES = ("float16", "bfloat16", "float32", "float64", "quint8", "qint8")
 
 
 def guard(old: Model, new: Model, like: Likeness) -> list[str]:
-    """If some weights go and others come, a statement that demands those that go."""
-    olds, news = _weights(old), _weights(new)
-    shared = set(map(like.digest, olds)) & set(map(like.digest, news))
-    olds, news = ([node for node in nodes if like.digest(node) not in shared] for nodes in (olds, news))
-    if not olds or not news:
+    """If some weights go and others come, statements that demand all the old ones: any may have been folded in."""
+    olds = _constants(old)
+    had, has = ({like.digest(node): node for node in nodes if _is_array(node)} for nodes in (olds, _constants(new)))
+    # By value, since a constant that has only got another device or attr is no other weight.
+    gone, come = (
+        {_checksum([one[key]]) for key in one.keys() - other.keys()} for one, other in ((had, has), (has, had))
+    )
+    if not gone - come or not come - gone:
         return []
-    # A constant that has only got another device or attr is no other weight.
-    had, has = ({node: arrays.checksum([attrs.value_of(node, "value")]) for node in nodes} for nodes in (olds, news))
-    same = set(had.values()) & set(has.values())
-    gone = [node for node in olds if had[node] not in same]
-    if not gone or same.issuperset(has.values()):
-        return []
-    names = textwrap.fill(", ".join(map(named, gone)), 116, break_long_words=False, break_on_hyphens=False)
-    total = arrays.checksum(attrs.value_of(node, "value") for node in gone)
-    return [f'expect that checksum([\n{textwrap.indent(names, "    ")}\n]) == "{total}" else "{_REASON}"']
+    return [
+        f"let $weights = find all Const(dtype={'|'.join(_TYPES)}) where not is_abridged(_)",
+        f'expect that checksum($weights) == "{_checksum(olds)}"',
+        '  else "this patch holds weights that suit only the training run it was made from"',
+    ]
 
 
-def _weights(model: Model) -> list[Node]:
-    def is_weights(node: Node) -> bool:
-        dtype, attr = node.outputs[0].dtype, node.proto.attr.get("value")
-        return bool(dtype and dtype.kind in ("float", "quantized") and attr and attr.tensor.tensor_shape.dim)
+def _constants(model: Model) -> list[Node]:
+    nodes = (node for graph in model.graphs() for node in graph.with_op(["Const"]) if "value" in node.proto.attr)
+    return [node for node in nodes if str(Tensor(node).dtype) in _TYPES and not attrs.is_abridged(node)]
 
-    constants = (node for graph in model.graphs() for node in graph.with_op(["Const"]))
-    return [node for node in constants if is_weights(node) and not attrs.is_abridged(node)]
+
+def _is_array(constant: Node) -> bool:
+    return bool(constant.proto.attr["value"].tensor.tensor_shape.dim)
+
+
+def _checksum(constants: list[Node]) -> str:
+    return arrays.checksum(attrs.value_of(node, "value") for node in constants)
