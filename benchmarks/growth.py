@@ -56,6 +56,12 @@ def measured(name, arguments):
     return cost(*arguments, allowed=range(4))
 
 
+def ratios(small, large):
+    """A process may end before its memory is first looked at."""
+    memory = f", {large.gigabytes / small.gigabytes:.1f}x" if small.gigabytes else ""
+    return f"{large.seconds / small.seconds:.1f}x{memory}"
+
+
 if __name__ == "__main__":
     words = [word for word in sys.argv[1:] if word not in SIZES]
     for kind in [kind for kind in sys.argv[1:] if kind in SIZES] or SIZES:
@@ -65,6 +71,6 @@ if __name__ == "__main__":
         smaller = [{name: measured(name, table[name]) for name in names} for table in tables[:-1]]
         for name in names:
             costs = [*(each[name] for each in smaller), measured(name, tables[-1][name])]
-            growth = f"{costs[-1].seconds / costs[0].seconds:.1f}x, {costs[-1].gigabytes / costs[0].gigabytes:.1f}x"
+            growth = ratios(*costs) if smaller else ""
             cells = [str(each) + f" (exit {each.code})" * bool(each.code) for each in costs]
-            print(f"| {name} | {' | '.join(cells)} | {growth * bool(smaller)} |", flush=True)
+            print(f"| {name} | {' | '.join(cells)} | {growth} |", flush=True)

@@ -270,7 +270,7 @@ def masked():
         (lambda: tf.minimum(placeholder(), 255) / 255, "bypass Minimum()"),
         (lambda: tf.where(tf.math.log1p(placeholder()) > 9, placeholder("z"), 0), "set value = 10 on 9"),
         (
-            lambda: tf.where(placeholder("s", [4], tf.string) == "US", placeholder(), 0),
+            lambda: tf.where(tf.equal(placeholder("s", [4], tf.string), "US"), placeholder(), 0),
             'set value = "UK" on Const(dtype=string)',
         ),
         (counted, "add node late = Mul(_, [1 + $i // 150 for $i in range(200)]) before y"),

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from support import build, noise, patched, placeholder, read, save, v1
+from support import assert_close, build, graph_of, noise, patched, placeholder, read, run, save, v1
 
 import patchlang
 
@@ -98,3 +98,11 @@ def test_the_schema_is_that_of_the_installed_tensorflow():
 
     ours, theirs = fields(schema.GraphDef.DESCRIPTOR, {}), fields(v1.GraphDef.DESCRIPTOR, {})
     assert not {name: lacking for name in theirs if (lacking := theirs[name] - ours.get(name, set()))}
+
+
+def test_large_new_weights_are_checked_and_written(cli):
+    weights = noise(600, 600)
+    save(graph_of(lambda: placeholder(shape=[2, 600]) @ tf.constant(weights, name="w")))
+    code, out, _ = cli("apply", "model.pb", "-e", "set value = value(_) * 2 on w", "-o", "out.pb")
+    assert code == 0 and "changed by 1" in out
+    assert_close(run(read("out.pb"), "y", x=noise(2, 600)), noise(2, 600) @ weights * 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from .wire import Chunk
 
 # Field numbers, from a graph down to a constant's data.
 _NODE, _ATTR, _KEY, _VALUE, _TENSOR, _CONTENT = 1, 5, 1, 2, 8, 4
+_LARGE = 2**20
 _VALUE_KEY = b"".join(wire.nested(_KEY, [b"value"]))
 
 
@@ -64,7 +66,20 @@ class BinaryGraph:
 
 
 def _decode_node(identity: int, node: memoryview | list[Chunk]) -> Record:
-    data = memoryview(b"".join(node)) if isinstance(node, list) else node
+    if not isinstance(node, list):
+        return _decode_bytes(identity, node)
+    *head, last = node
+    if head and len(last) >= _LARGE:
+        # Weights come last, and decoding does not look at them. So blank pages, which take no memory, stand in.
+        blank = mmap.mmap(-1, sum(map(len, node)))
+        blank.write(b"".join(head))
+        record = _decode_bytes(identity, memoryview(blank))
+        if len(record.weights or b"") == len(last):
+            return Record(identity, record.proto, last if isinstance(last, memoryview) else memoryview(last))
+    return _decode_bytes(identity, memoryview(b"".join(node)))
+
+
+def _decode_bytes(identity: int, data: memoryview) -> Record:
     for field in wire.fields(data) if len(data) > WEIGHTS_BYTES else ():
         if field.number == _ATTR and field.content and field.content[: len(_VALUE_KEY)] == _VALUE_KEY:
             rest, weights = wire.cut(field.content, (_VALUE, _TENSOR, _CONTENT))

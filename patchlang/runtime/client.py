@@ -101,7 +101,7 @@ class TensorFlow:
 
     def close(self, key: int | None) -> None:
         if self.is_open(key):
-            self.call("close", key)
+            self._process.post("close", key)
             self._graphs -= {key}
 
     def store(self, holder: object, value: Array, dtype: DType | None) -> int:

@@ -78,11 +78,11 @@ class Process:
             raise RunError(error)
         return result
 
-    def post(self, name: str) -> None:
+    def post(self, name: str, *arguments: Any) -> None:
         """Make a call that cannot fail, without waiting for it."""
         assert self._child.stdin
         with suppress(OSError, ValueError):  # it may have died
-            send(self._child.stdin, [name, [], None])
+            send(self._child.stdin, [name, arguments, None])
 
     def stop(self) -> None:
         self._child.kill()

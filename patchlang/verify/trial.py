@@ -9,9 +9,10 @@ from contextlib import suppress
 from itertools import islice
 
 from ..diagnostics import CheckError
-from ..graph import arrays, walk
+from ..graph import arrays, ops, walk
 from ..graph.arrays import Array
 from ..graph.frames import Contexts
+from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.snapshot import Ref
 from ..runtime.copy import is_stubbed
@@ -141,6 +142,10 @@ class Trial:
             return
         self.bench.progress(f"running sample {len(self.samples) + 1}")
         sample = Sample(self.samples[0].guess, scale, self.samples[0].shapes, turn=turn)
+        if self.old and not _has_loops(self.lineage.before):  # else it may never end, and cost the patience twice
+            with suppress(RunError, TimedOutError), self.bench.tf.limited(self._patience):  # these do not say whose
+                self._keep(sample, *self._run_both(sample))
+                return
         try:
             with self.bench.tf.limited(self._patience):  # values out of range can keep a loop going
                 values = (self.old or self.new).run(sample)
@@ -267,6 +272,10 @@ def _attempt(side: Side | None, sample: Sample) -> list[Array] | RunError:
         return side.run(sample) if side else []
     except RunError as error:
         return error
+
+
+def _has_loops(model: Model) -> bool:
+    return any(graph.with_op([*ops.LOOPS, *ops.BACK_EDGES]) for graph in model.graphs())
 
 
 def _refs(side: Side) -> set[Ref]:
