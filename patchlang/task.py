@@ -40,7 +40,7 @@ class Task:
         self.unpacked = unpack(file, tf)
         self.job = Job(file.name, self.unpacked.snapshot, tf)
         self.job.output_keys = self.unpacked.names("outputs")
-        self.bench = Bench(tf, self.job.model.externs, progress, self.unpacked.stored)
+        self.bench = Bench(tf, self.job.model.externs, progress, self.unpacked.stored, bool(self.unpacked.signatures))
         self.notes: list[str] = []
         self._feeds: Mapping[str, Any] = {}
         self._ports: dict[str, MetaInput] = {}

@@ -185,3 +185,21 @@ def test_outputs_may_be_keys_of_the_signature():
     assert_close(run(graph, "wave", x=noise(4)), np.sin(noise(4)))
     with pytest.raises(patchlang.MisfitError, match="a key of the signature, whose tensor is"):
         patchlang.apply("model", text="outputs wave")
+
+
+def test_a_folders_other_checkpoints_stay_listed(cli):
+    saved(dense, "ckpt/first")
+    saved(dense, "others/second")
+    assert cli("apply", "ckpt/first", "-e", "set op = Relu on act", "-o", "others/")[0] == 0
+    state = tf.train.get_checkpoint_state("others")
+    assert Path(state.model_checkpoint_path).name == "first"
+    assert [Path(path).name for path in state.all_model_checkpoint_paths] == ["second"]
+
+
+def test_a_vocabulary_that_is_no_asset_is_named_as_the_cause(cli):
+    def define(_):
+        words = tf.lookup.TextFileInitializer("words.txt", tf.string, -2, tf.int64, -1)
+        return tf.gather(weight("w", 2), tf.lookup.StaticHashTable(words, 0).lookup(placeholder("s", [1], tf.string)))
+
+    code, _, error = cli("freeze", saved(define), "--outputs", "y", "-o", "frozen.pb")
+    assert code == 3 and "a file that is no asset" in error

@@ -119,6 +119,8 @@ def test_every_signature_counts(cli):
         tf.saved_model.save(tf.Module(), name, ends)
     code, out, _ = cli("diff", "old", "new")
     assert code == 1 and "--signature embed" in out and "set value = 5.0" in out
+    out = cli("diff", "old", "new", "-o", "fix.gpatch")[1]
+    assert "--signature embed" in out and "(1 statement)" in out
 
 
 def test_weights_of_the_users_own_are_not_replaced(net, cli):

@@ -290,3 +290,14 @@ def test_python_loads_a_patched_model_that_captures_constants(patch):
     tf.saved_model.save(module, "model", module.f)
     patchlang.apply("model", text=patch, output="out")
     everywhere("out", "y", module.f(X)["y"], x=X)
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("difference", "quotient")])
+def test_keys_and_not_names_say_what_is_compared(names):
+    with v1.Session(graph=tf.Graph()) as session:
+        a, b = placeholder("a"), placeholder("b")
+        outputs = {"d": tf.subtract(a, b, name="difference"), "q": tf.divide(a, b, name="quotient")}
+        v1.saved_model.simple_save(session, "model", {"a": a, "b": b}, outputs)
+    swap = "rename {0} to spare; rename {1} to {0}; rename spare to {1}; expect unchanged".format(*names)
+    patchlang.apply("model", text=swap, output="patched")
+    assert_close(served_outputs("patched", a=X, b=X * 3)["d"], -2 * X)

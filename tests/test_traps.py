@@ -288,3 +288,15 @@ def test_a_pattern_may_bind_the_name_of_the_counter():
     graph = graph_of(lambda: tf.gather(placeholder(), [2, 1]))
     result = patched(graph, "for $g @ GatherV2($p, $index, $a) { replace $g with GatherV2(Neg($p), $index, $a) }")
     assert_close(run(result, "y", x=noise(3, 4)), -noise(3, 4)[[2, 1]])
+
+
+@pytest.mark.parametrize("is_bad", [tf.math.is_nan, tf.math.is_inf, lambda x: ~tf.math.is_finite(x)])
+def test_a_guard_against_missing_values_is_tried(is_bad):
+    graph = graph_of(lambda: tf.sin(tf.where(is_bad(x := placeholder()), 0.0, x, name="guard")))
+    holes = np.float32([[np.nan, np.inf, 1, 2]])
+    assert (
+        np.isnan(run(graph, "y", x=holes)).sum()
+        < np.isnan(run(patched(graph, "replace guard with x"), "y", x=holes)).sum()
+    )
+    assert verdicts(graph, "replace guard with x")["y"].status == "changed"
+    assert verdicts(graph, "replace all Sin($x) with Neg(Sin(Neg($x)))")["y"].status == "unchanged"

@@ -55,7 +55,9 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         terminal.print_json({"ok": not found.statements, "statements": found.statements, "written": written})
     elif output:
-        terminal.print_lines([f"wrote {' and '.join(written)} ({counted(len(found.statements), 'statement')})"])
+        remarks = [line.removeprefix("# ") for line in found.statements if line.startswith("#")]
+        count = counted(len(found.statements) - len(remarks), "statement")
+        terminal.print_lines([*remarks, f"wrote {' and '.join(written)} ({count})"])
     elif found.statements:
         terminal.print_lines("\n".join(found.statements).split("\n"))
         if found.weights:

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..access import accessing
+from ..access import accessing, older_content
 from ..diagnostics import InputError
 from ..graph.schema import MetaGraphDef
 from ..wording import listing
@@ -66,7 +66,13 @@ def write(path: Path, as_folder: bool, bundle: Bundle, meta: Any, graph: list[Ch
             for source in weight_files(bundle.prefix):
                 files[prefix.name + source.name.removeprefix(bundle.prefix.name)] = bundle.own(source)
         if as_folder:
-            files[STATE_FILE] = [f"model_checkpoint_path: {json.dumps(prefix.name, ensure_ascii=False)}\n".encode()]
+            files[STATE_FILE] = [_state_for(prefix)]
     content = join_meta(meta, graph)
     files[meta_file(prefix).name] = as_text(content, MetaGraphDef) if bundle.is_text else content
     (write_files if prefix.parent.exists() else write_folder)(prefix.parent, files)
+
+
+def _state_for(prefix: Path) -> bytes:
+    """A state file that names this checkpoint as the newest, and still lists the folder's others."""
+    others = _LATEST.sub(b"", older_content(prefix.parent / STATE_FILE)).lstrip()
+    return f"model_checkpoint_path: {json.dumps(prefix.name, ensure_ascii=False)}\n".encode() + others

@@ -52,21 +52,22 @@ class Session:
 
     def __init__(self, model: Model, tf: TensorFlow, tensors: Sequence[Tensor], cuts: Collection[Tensor] = ()) -> None:
         self.model, self._tf = model, tf
-        self._cuts = dict.fromkeys(cuts)
-        roots = [tensor.node for tensor in tensors if tensor not in self._cuts]
+        self.cuts = dict.fromkeys(cuts)
+        roots = [tensor.node for tensor in tensors if tensor not in self.cuts]
         self.nodes = dict.fromkeys(in_order(liveness.with_initializers(roots, self.producers)))
-        self.copy = Copy(model, tf, list(self.nodes), self._cuts, to_run=True)
+        self.copy = Copy(model, tf, list(self.nodes), self.cuts, to_run=True)
         self.defaults = [Tensor(node) for node in self.nodes if node.op == "PlaceholderWithDefault"]  # may be fed too
         self._key: int | None = None
         self._is_spent = self._has_run = False
         self._initializers = [writers[0] for node in self._state() if (writers := liveness.initializers(node))]
-        # Random ops and writers: they make a run depend on the runs before it.
-        self.unsteady = [node for node in self.copy.nodes if ops.is_random(node.op) or self._writes(node)]
+        self.writers = list(filter(self._writes, self.copy.nodes))
+        # These make a run depend on the runs before it.
+        self.unsteady = [*(node for node in self.copy.nodes if ops.is_random(node.op)), *self.writers]
 
     def producers(self, node: Node) -> list[Node]:
         if is_stubbed(node, self._tf) and not node.graph.has_control_flow:
             return list(node.controls)
-        return [tensor.node for tensor in node.inputs if tensor not in self._cuts] + list(node.controls)
+        return [tensor.node for tensor in node.inputs if tensor not in self.cuts] + list(node.controls)
 
     def inputs(self) -> list[Tensor]:
         """What must be fed: the cuts, the placeholders, and those outputs of stubs that are read."""

@@ -23,8 +23,10 @@ class Bench:
         externs: dict[str, list[tuple[DType | None, Shape]]],
         progress: Callable[[str], None],
         stored: Stored,
+        has_keys: bool = False,
     ) -> None:
         self.tf, self._externs, self.progress, self._stored = tf, externs, progress, stored
+        self._has_keys = has_keys
         self._models: dict[Snapshot, Model] = {}
         self._shapes: dict[Model, Shapes] = {}
         self._sources: dict[Tensor, InputMaker] = {}
@@ -40,7 +42,7 @@ class Bench:
         return self._models[snapshot]
 
     def lineage(self, before: Snapshot, after: Snapshot) -> Lineage:
-        return Lineage(self.model(before), self.model(after), after.since(before))
+        return Lineage(self.model(before), self.model(after), after.since(before), self._has_keys)
 
     def shapes(self, model: Model) -> Shapes:
         if model not in self._shapes:

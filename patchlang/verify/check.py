@@ -22,6 +22,7 @@ from .comparison import Comparison, Status
 from .feeds import Scale
 from .freed import try_freed_dimensions
 from .lineage import Pair
+from .streams import Stream
 from .trial import Trial
 
 _DEPARTURES = {
@@ -59,6 +60,7 @@ class Check:
         self.bench, self.original, self.feeds, self.overrides = bench, original, feeds, overrides
         self._groups, self._adjective = groups, adjective
         self._comparisons: dict[object, Comparison] = {}
+        self._streams: dict[tuple[Comparison, ...], Stream] = {}
         self.is_unchanged = False  # as far as the automatic check has shown
         self.verdicts: list[Verdict] = []
         self.notes: list[str] = []
@@ -73,13 +75,15 @@ class Check:
         gone = [old for old in lineage.before.main.outputs if old not in set(outputs.values())]
         if not outputs:
             raise CheckError("the graph has no outputs, so there is nothing to check", "name them with `outputs`")
-        for group in self.grouped(outputs):
-            with self.explaining(final, "run"):
-                comparison = self.compare(self.original, final, {**self.feeds, **self.overrides}, group)
-                self.verdicts += [self._verdict(comparison, old, new) for new, old in group.items()]
+        groups, feeds = self.grouped(outputs), {**self.feeds, **self.overrides}
+        with self.explaining(final, "run"):
+            comparisons = [self.compare(self.original, final, feeds, group) for group in groups]
+            stream = self.stream(comparisons)
+            for group, comparison in zip(groups, comparisons, strict=True):
+                self.verdicts += [self._verdict(stream, comparison, old, new) for new, old in group.items()]
                 freed = try_freed_dimensions(comparison.trial)
-            self.describe(comparison.trial, again=True)
-            self.notes += [freed] if freed else []
+                self.describe(comparison.trial, again=True)
+                self.notes += [freed] if freed else []
         self.is_unchanged = not gone and all(verdict.status == "unchanged" for verdict in self.verdicts)
         self.verdicts += [Verdict(str(old), "gone") for old in gone]
 
@@ -101,7 +105,7 @@ class Check:
             groups.setdefault(first, {})[new] = old
         return list(groups.values())
 
-    def _verdict(self, comparison: Comparison, old: Tensor | None, new: Tensor) -> Verdict:
+    def _verdict(self, stream: Stream, comparison: Comparison, old: Tensor | None, new: Tensor) -> Verdict:
         side = comparison.trial.new
         kind = shapes.type_text(new.dtype, side[new][0].shape)
         if old is None:
@@ -109,13 +113,13 @@ class Check:
             if (defect := measures.defect(side[new])) in ("empty", "all NaN"):
                 notes.append(f"it is {defect}")
             return Verdict(str(new), "new", kind, notes=notes)
-        finding = comparison.judge(Pair(old, new))
+        finding = stream.judge(comparison, Pair(old, new))
         notes = [finding.detail, *finding.notes] if finding.detail else finding.notes
         was = str(old) if str(old) != str(new) and self._adjective == "patched" else None
         verdict = Verdict(str(new), finding.status, kind, finding.error, was, list(notes))
         trial = comparison.trial
         if trial.old and len(files := trial.inputs.files) > 1:
-            if finding.error:
+            if finding.error and not finding.is_late:
                 verdict.notes.append(f"the worst sample is {files[trial.samples[finding.sample].index]}")
             olds, news = (measures.top_classes(values[: len(files)]) for values in (trial.old[old], side[new]))
             if olds is not None and news is not None and olds.shape == news.shape:
@@ -131,6 +135,9 @@ class Check:
             pairs = [Pair(old, new) for new, old in tensors.items() if old]
             self._comparisons[key] = Comparison(self.bench, self.bench.lineage(before, after), feeds, pairs, tensors)
         return self._comparisons[key]
+
+    def stream(self, comparisons: Sequence[Comparison]) -> Stream:
+        return self._streams.setdefault(tuple(comparisons), Stream(self.bench, comparisons))
 
     def describe(self, trial: Trial, again: bool = False) -> None:
         fed = [f"{tensor}: {arrays.type_text(value)}" for tensor, value in trial.new.feeds(trial.samples[0]).items()]

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-import numpy as np
-
 from ..diagnostics import PatchlangError
 from ..graph import arrays, attrs, calls
 from ..graph.arrays import Array
@@ -29,8 +27,6 @@ from .witnesses import Witnesses
 
 Status = Literal["unchanged", "changed", "unchecked", "new", "gone"]
 
-_NUDGE = 1e-6  # about what rounding does to a float32 in a few ops
-
 
 @dataclass
 class Finding:
@@ -41,6 +37,7 @@ class Finding:
     sample: int = 0  # where it is worst
     notes: list[str] = field(default_factory=list)
     needs_inputs: bool = False  # whether it is unchecked for the lack of better ones
+    is_late: bool = False  # whether a change shows only after other runs
 
 
 class Comparison:
@@ -150,7 +147,7 @@ class Comparison:
             return None
         with suppress(RunError):
             new = trial.run_from(trial.new, trial.samples[0], news, pair.new)
-            if _compared(pair, [old], [new], tolerance).status == "unchanged":
+            if compared(pair, [old], [new], tolerance).status == "unchanged":
                 return None
         detail = f"no sample takes the edited branch at {listing(list(news), most=2)}; forced, it gives other values"
         return Finding("unchecked", detail=detail, needs_inputs=True)
@@ -200,7 +197,7 @@ class Comparison:
         """The witnesses agree, which says nothing of an edit after them."""
         values = side[pair.old]
         olds, news = self._witnesses.inject(pair, witnesses) if witnesses else ([], [])
-        if olds and (injected := _compared(pair, olds, news, tolerance)).status == "changed":
+        if olds and (injected := compared(pair, olds, news, tolerance)).status == "changed":
             injected.notes.append(f"this shows when {witnesses[0].new} is given other values")
             return injected
         least = measures.default_tolerance(values[0], values[0])
@@ -212,24 +209,21 @@ class Comparison:
     def _measure(self, side: Side, pair: Pair, tolerance: float | None, samples: list[int] | None = None) -> Finding:
         olds, news = side[pair.old], self.trial.new[pair.new]
         samples = list(range(len(olds))) if samples is None else samples
-        finding = _compared(pair, olds, news, tolerance, samples)
+        finding = compared(pair, olds, news, tolerance, samples)
         # On some inputs a model amplifies rounding. A user's own tolerance holds all the same.
         while tolerance is None and finding.status == "changed" and len(samples) > 1 and finding.error:
             index = finding.sample
             if not measures.is_within_noise(olds[index], news[index], self._nudged(side, pair.old, index)):
                 break
             samples = [other for other in samples if other != index]
-            finding = _compared(pair, olds, news, tolerance, samples)
+            finding = compared(pair, olds, news, tolerance, samples)
             finding.notes.append(f"sample {index + 1} is set aside: on it, rounding alone moves the original as much")
         return finding
 
     def _nudged(self, side: Side, old: Tensor, index: int) -> Array:
         """The original's value when a sample's floats are a little off."""
-        rng, feeds = np.random.default_rng(0), side.feeds(self.trial.samples[index])
-        for tensor, value in feeds.items():
-            if measures.is_float(value) and value.size > 1:
-                feeds[tensor] = (value * (1 + _NUDGE * rng.standard_normal(value.shape))).astype(value.dtype)
-        return side.session.run(feeds, [old])[0]
+        feeds = side.feeds(self.trial.samples[index])
+        return side.session.run({tensor: measures.nudged(value) for tensor, value in feeds.items()}, [old])[0]
 
     def _by_stubs(self, side: Side, pair: Pair, tolerance: float | None) -> Finding | None:
         """An op that cannot run here gives the same values only if it is the same op on the same inputs."""
@@ -256,7 +250,7 @@ class Comparison:
         return Finding("unchecked", detail=f"{strangers[0].described} cannot run here; what is round it is unchanged")
 
 
-def _compared(
+def compared(
     pair: Pair, olds: Sequence[Array], news: Sequence[Array], tolerance: float | None, samples: list[int] | None = None
 ) -> Finding:
     errors = measures.distances(olds, news)

@@ -152,8 +152,8 @@ class Inputs:
         lineage = self._lineage
         namesake = lineage.after.main.names.get(old.node.name)
         other = lineage.before.tensor((namesake.id, 0)) if namesake and namesake.op in ops.PLACEHOLDERS else None
-        if namesake and other and other != old and other.node.op in ops.PLACEHOLDERS:  # users feed by name
-            return Tensor(namesake)
+        if namesake and other and other != old and other.node.op in ops.PLACEHOLDERS and not lineage.has_keys:
+            return Tensor(namesake)  # users feed by name
         if new := lineage.successor(old, self._running):
             return new
         trail = list(lineage.trail(old))

@@ -17,8 +17,9 @@ class Pair(NamedTuple):
 
 
 class Lineage:
-    def __init__(self, before: Model, after: Model, history: list[Snapshot]) -> None:
-        self.before, self.after, self.history = before, after, history
+    def __init__(self, before: Model, after: Model, history: list[Snapshot], has_keys: bool = False) -> None:
+        """If the model `has_keys`, callers go by a signature's, which follow their tensors, and not by names."""
+        self.before, self.after, self.history, self.has_keys = before, after, history, has_keys
         self._forward = {old: new for snapshot in history for old, new in snapshot.moved.items()}
         self._backward = {new: old for old, new in reversed(self._forward.items())}
 
@@ -42,9 +43,9 @@ class Lineage:
         """What a user would compare a tensor with: the output that it stands for, or else its predecessor."""
         main = self.before.main
         namesake = Tensor(main.names[new.node.name], new.port) if new.node.name in main.names else None
-        if namesake and any(use.is_output for use in namesake.uses):
-            return namesake
         slots = {use.reader.id for use in new.uses if use.is_output}
+        if namesake and not self.has_keys and any(use.is_output for use in namesake.uses):
+            return namesake
         succeeded = (result.inputs[0] for result in main.results if result.id in slots) if slots else iter(())
         return next(succeeded, None) or next(filter(None, map(self.predecessor, new.identity_chain())), namesake)
 

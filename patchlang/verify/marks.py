@@ -30,11 +30,15 @@ _INVERSES: dict[str, tuple[Callable[[Array, Array], Array], ...]] = {
 }
 _LOGS: dict[str, _Undo] = {"Log": np.exp, "Log1p": np.expm1}
 _LIMITERS = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual", "Minimum", "Maximum", "ClipByValue"})
+_GUARDS = {"IsNan": [np.nan], "IsInf": [np.inf], "IsFinite": [np.nan, np.inf]}
 
 
 def numeric_marks(tensor: Tensor, values: Values, may_be_a_size: bool) -> Array | None:
-    """Either side of each bucket's boundary and far threshold, and round a far mean. A column for each feature."""
-    dtype, found = tensor.dtype, []
+    """Either side of each bucket's boundary and far threshold, round a far mean, and what a guard tests for.
+
+    There is a column for each feature.
+    """
+    dtype, found, guarded = tensor.dtype, [], set[float]()
     if not dtype or dtype.kind not in ("float", "int") or (dtype.kind == "int" and may_be_a_size):
         return None
     with np.errstate(all="ignore"):
@@ -42,16 +46,16 @@ def numeric_marks(tensor: Tensor, values: Values, may_be_a_size: bool) -> Array 
         for source, undo in islice(pending, _MOST_STEPS):  # which grows meanwhile
             found += _beyond(undo(_NORMAL), _PIXELS)
             for use in readers(source):
+                guarded.update(_GUARDS.get(use.reader.op, []) if dtype.kind == "float" else [])
                 for limits, least in _limits(use, values):
                     found += [side for far in _beyond(undo(limits), least) for side in _either_side(far, dtype.kind)]
                 pending += [(Tensor(use.reader), step) for step in _undoing(use, undo, values)]
-    if not found:
-        return None
-    width = max(marks.shape[1] for marks in found)
+    width = max((marks.shape[1] for marks in found), default=1)
     rows = [np.resize(row, width) for marks in found for row in marks]
     element = arrays.numpy_type(dtype)
     largest = np.iinfo(element).max // 2 if dtype.kind == "int" else 6e4 if element.itemsize < 4 else 1e30
     fitting = [row for row in rows if abs(row).max() <= largest and (element.kind != "u" or row.min() >= 0)]
+    fitting += [np.full(width, value) for value in guarded]
     return np.unique(fitting, axis=0) if fitting else None
 
 

@@ -14,6 +14,7 @@ _DEFAULT_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
 _DEFAULT_TOLERANCE = 1e-4
 _LEAST_SPREAD = 1e-2  # values that vary less would keep most faults within the tolerance
 _NEAR = 1e-3
+_NUDGE = 1e-6  # about what rounding does to a float32 in a few ops
 
 
 def is_float(value: Array) -> bool:
@@ -67,6 +68,13 @@ def top_classes(values: Sequence[Array]) -> Array | None:
     if not all(value.size for value in values) or not (has_scores or (first.dtype.kind in "iu" and first.ndim < 2)):
         return None
     return np.concatenate([(_numeric(value).real.argmax(-1) if has_scores else value).ravel() for value in values])
+
+
+def nudged(value: Array) -> Array:
+    """With its floats a little off."""
+    if not is_float(value) or value.size < 2:
+        return value
+    return (value * (1 + _NUDGE * np.random.default_rng(0).standard_normal(value.shape))).astype(value.dtype)
 
 
 def is_within_noise(old: Array, new: Array, nudged: Array) -> bool:

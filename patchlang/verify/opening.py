@@ -35,7 +35,7 @@ def opened(lineage: Lineage) -> Lineage:
         return Model(flat, lambda: lineage.before.registered, model.externs, model.stored)
 
     after = flattened(lineage.after)  # first, so that nodes which the patch has inlined keep their ids
-    return Lineage(flattened(lineage.before), after, lineage.history)
+    return Lineage(flattened(lineage.before), after, lineage.history, lineage.has_keys)
 
 
 def namesakes(pair: Pair, flat: Lineage) -> Pair | None:

@@ -58,16 +58,17 @@ def _unchanged(check: Check, claim: Unchanged) -> Unproven | None:
         return _incomparable(claim, "the graph has no outputs")
     if added and (claim.tensors or is_any_gone or not pairs):
         return _incomparable(claim, f"{added[0]} is new, so there is nothing to compare it with")
-    findings: dict[Pair, Finding] = {}
-    for group in check.grouped(tensors):
-        try:
-            comparison = check.compare(claim.before, claim.graph, feeds, group)
-        except CheckError as error:
-            if claim.if_comparable and not _runs(check, claim.before, feeds):
-                return Unproven(f"neither graph runs at that line: {error.message}", needs_inputs=True)
-            raise
+    groups = check.grouped(tensors)
+    try:
+        comparisons = [check.compare(claim.before, claim.graph, feeds, group) for group in groups]
+    except CheckError as error:
+        if claim.if_comparable and not _runs(check, claim.before, feeds):
+            return Unproven(f"neither graph runs at that line: {error.message}", needs_inputs=True)
+        raise
+    stream, findings = check.stream(comparisons), dict[Pair, Finding]()
+    for group, comparison in zip(groups, comparisons, strict=True):
         check.describe(comparison.trial)
-        findings |= {pair: comparison.judge(pair, claim.tolerance) for pair in pairs if pair.new in group}
+        findings |= {pair: stream.judge(comparison, pair, claim.tolerance) for pair in pairs if pair.new in group}
     if changed := {pair: finding for pair, finding in findings.items() if finding.status == "changed"}:
         raise _changed(check, claim, feeds, changed)
     for pair, finding in findings.items():
@@ -88,12 +89,13 @@ def _changed(check: Check, claim: Unchanged, feeds: Mapping[Ref, Feed], changed:
     name = str(pair.new) if str(pair.old) == str(pair.new) else f"{pair.new} (once {pair.old})"
     how = f": {finding.detail}" if finding.detail else f", by {finding.error:.2g} of its largest value"
     others = [str(other.new) for other in changed if other != pair]
+    blame = Blame(check.bench, feeds, claim.tolerance)  # which goes by single runs
     return CheckError(
         f"{name} has changed{how}",
         *finding.notes,
-        *Blame(check.bench, feeds, claim.tolerance).notes(claim.before, claim.graph, pair.old),
+        *([] if finding.is_late else blame.notes(claim.before, claim.graph, pair.old)),
         f"{listing(others)} {'has' if len(others) == 1 else 'have'} changed too" if others else None,
-        _passing([finding.error for finding in changed.values()]),
+        _passing([None if each.is_late else each.error for each in changed.values()]),
     )
 
 

@@ -36,7 +36,7 @@ class Side:
     """One graph's values, a list for each tensor with an item for each sample."""
 
     def __init__(self, session: Session, inputs: Inputs, samples: list[Sample], watched: Iterable[Tensor]) -> None:
-        self.session, self._inputs, self._samples = session, inputs, samples
+        self.session, self._inputs, self.samples = session, inputs, samples
         self.watched = list(dict.fromkeys(watched))
         self._values: dict[Tensor, list[Array]] = {tensor: [] for tensor in self.watched}
         self._unsteady: dict[tuple[Tensor, int], bool] = {}
@@ -55,7 +55,7 @@ class Side:
     def is_unsteady(self, tensor: Tensor, runs: int) -> bool:
         """Whether one of so many further runs in one session gives another value."""
         if (tensor, runs) not in self._unsteady:
-            tensors, feeds = [tensor, *self.watched], self.feeds(self._samples[0])
+            tensors, feeds = [tensor, *self.watched], self.feeds(self.samples[0])
             first, *others = (self.session.run(feeds, tensors, afresh=not run) for run in range(runs + 1))
             for index, each in enumerate(tensors):
                 self._unsteady[each, runs] = not all(arrays.same(first[index], other[index]) for other in others)
@@ -69,7 +69,7 @@ class Side:
 
     def fetch(self, tensors: Iterable[Tensor]) -> None:
         if missing := [tensor for tensor in dict.fromkeys(tensors) if tensor not in self._values]:
-            runs = [self.run(sample, missing) for sample in self._samples]
+            runs = [self.run(sample, missing) for sample in self.samples]
             self._values |= {tensor: [run[index] for run in runs] for index, tensor in enumerate(missing)}
 
     def __contains__(self, tensor: Tensor) -> bool:
@@ -252,6 +252,12 @@ class Trial:
         failed = self.lineage.after.main.names.get(error.node or "")
         behind = {node.id for node in walk.reach([failed] if failed else self.new.session.nodes, walk.data_producers)}
         cause = f"at {error.node}: {error.message}" if error.node and error.node not in error.message else error.message
+        if "Table not initialized" in cause and any("TextFile" in node.op for node in self.new.session.nodes):
+            return CheckError(
+                "the graph does not run, since it fills a table from a file that is no asset, and so is not read",
+                cause,
+                "export a SavedModel that has the file among its assets, or cut the lookup off with `inputs`",
+            )
         if not any(tensor.node.id in behind for tensor in sample.drawn):
             given = [tensor for tensor in self.new.session.inputs() if tensor.node.id in behind]
             if self.old and given:
