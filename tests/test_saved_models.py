@@ -102,6 +102,22 @@ def test_sparse_and_ragged_inputs_need_no_feed():
     assert "has changed" in refusal("model", "set op = Sin on Tanh(); expect unchanged", 3)
 
 
+@pytest.mark.parametrize(
+    ("spec", "pool", "patch"),
+    [
+        (tf.SparseTensorSpec, tf.nn.embedding_lookup_sparse, "set op = SparseSegmentSum on SparseSegmentMean()"),
+        (tf.RaggedTensorSpec, lambda w, ids, _: tf.reduce_mean(tf.gather(w, ids), 1), "set op = Mul on RealDiv()"),
+    ],
+)
+def test_a_row_with_two_entries_is_tried(spec, pool, patch):
+    module = tf.Module()
+    module.w = tf.Variable(noise(9, 3))
+    module.f = tf.function(lambda ids: pool(module.w, ids, None), [spec([None, None], tf.int64)])
+    tf.saved_model.save(module, "model", module.f)
+    patchlang.apply("model", text="inline functions; expect unchanged")
+    assert "has changed" in refusal("model", f"{patch}; expect unchanged", 3)
+
+
 def test_a_saturated_output_does_not_hide_an_edit_in_a_function():
     module = tf.Module()
     module.w = tf.Variable(noise(4, 2))

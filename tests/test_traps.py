@@ -300,3 +300,9 @@ def test_a_guard_against_missing_values_is_tried(is_bad):
     )
     assert verdicts(graph, "replace guard with x")["y"].status == "changed"
     assert verdicts(graph, "replace all Sin($x) with Neg(Sin(Neg($x)))")["y"].status == "unchanged"
+
+
+def test_a_moved_threshold_is_a_change():
+    graph = graph_of(lambda: tf.reduce_max(placeholder() @ noise(4, 4)) > 3.25)
+    assert verdicts(graph, "replace Greater($x, _) with Greater($x, 3.26)")["y"].status == "changed"
+    assert verdicts(graph, "replace Greater($x, _) with Less(3.25, $x)")["y"].status == "unchanged"

@@ -12,7 +12,7 @@ from ..graph.model import Model
 from ..graph.node import Node, Tensor, Use
 from ..wording import listing
 from . import drafts, signatures
-from .placing import Site, check_name, control_source, is_within, pending, place, tie
+from .placing import Site, check_name, control_source, is_control_source, is_within, pending, place, tie
 
 
 class Editor:
@@ -145,7 +145,7 @@ class Editor:
         if not (
             name
             or any(use.is_output for use in old.uses)
-            or (old.followers and first.node.op in ops.SWITCHES)
+            or (old.followers and not is_control_source(first.node))
             or (waits_for and (ops.RESULT in readers or readers & ops.MERGES))  # neither waits for control inputs
             or (not first.node.is_draft and len(results) == 1 and not is_within(first, Site.at(Tensor(old))))
         ):

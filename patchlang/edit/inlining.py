@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..diagnostics import MisfitError
 from ..graph import calls, liveness, ops, walk
@@ -61,11 +61,7 @@ def inline(editor: Editor, call: Node, function: Function, arguments: Sequence[T
     needed = liveness.needed([*function.results, *effects])
     copies = {node: _copy(node, call) for node in function.nodes() if node in needed}
 
-    # A call starts only when all its inputs are there, which orders it after their effects.
-    has_effects = Effects.on(graph.model).of
-    is_ordered = any(map(touches_state, copies))
-    earlier = [t for t in call.inputs if is_ordered and t.node.op not in ops.STATE and has_effects(t.node)]
-    before = [*call.controls, *map(control_source, earlier)]
+    before = [*call.controls, *effects_before(call.inputs)] if any(map(touches_state, copies)) else []
 
     def mapped(tensor: Tensor) -> Tensor:
         if tensor.node.op == ops.MISSING:
@@ -89,6 +85,12 @@ def inline(editor: Editor, call: Node, function: Function, arguments: Sequence[T
     elif waits:
         results = drafts.identity(results).node.outputs
     editor.replace(call, dict(enumerate(results)), controls=waits)
+
+
+def effects_before(inputs: Iterable[Tensor]) -> list[Node]:
+    """A call or loop starts only when all its inputs are there, which orders it after their effects."""
+    computed = (tensor for tensor in inputs if tensor.node.op not in ops.STATE)
+    return [control_source(tensor) for tensor in computed if Effects.on(tensor.node.graph.model).of(tensor.node)]
 
 
 def _copy(node: Node, call: Node) -> Node:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..diagnostics import MisfitError
 from ..graph import attrs, ops, walk
+from ..graph.effects import runs_only_if_read
 from ..graph.frames import Context, Contexts, Loop, loops
 from ..graph.graph import Graph
 from ..graph.node import Node, Tensor
@@ -135,9 +136,14 @@ def _anchor(context: Context, scope: str) -> Node:
     return control_source(Tensor(pivot, level.taken))
 
 
+def is_control_source(node: Node) -> bool:
+    """Whether to wait for it is to wait for its tensors. A `Switch` runs for both of its branches."""
+    return node.op not in ops.SWITCHES and not runs_only_if_read(node)
+
+
 def control_source(tensor: Tensor) -> Node:
-    """A node that runs just when this tensor exists. A `Switch` itself runs for both of its branches."""
-    if tensor.node.op not in ops.SWITCHES:
+    """A node that runs just when this tensor exists."""
+    if is_control_source(tensor.node):
         return tensor.node
     readers: Sequence[Node] = [use.reader for use in tensor.uses]
     return (

@@ -19,6 +19,19 @@ def touches_state(node: Node) -> bool:
     return _is_stateful(node, lambda op: op in ops.CONTROL_FLOW or ops.is_random(op) or ops.is_scratch(op))
 
 
+def orders_state(node: Node) -> bool:
+    """Whether what waits for the node may rely on that, to come after a read or write of a variable or table."""
+    effects = Effects.on(node.graph.model)
+    return node.op not in ops.STATE and effects.has_writer() and effects.of(node)
+
+
+def runs_only_if_read(node: Node) -> bool:
+    """A control edge from a call waits only for its functions' control outputs, and graph mode lists none."""
+    functions = node.graph.model.calls.callees(node)
+    is_unlisted = bool(functions) and not any(function.proto.control_ret for function in functions)
+    return is_unlisted and any(ops.writes_state(inner.op) for inner in node.graph.model.calls.inner_nodes([node]))
+
+
 def _is_stateful(node: Node, is_harmless: Callable[[str], bool]) -> bool:
     model = node.graph.model
 
@@ -33,6 +46,19 @@ def _is_stateful(node: Node, is_harmless: Callable[[str], bool]) -> bool:
 
 class Effects(Interprocedural[bool]):
     """Whether a node, or something that it waits for, touches state."""
+
+    _has_writer = False
+    _searched: int | None = None  # how much of the model's log
+
+    def has_writer(self) -> bool:
+        """Whether the model changes a variable or table, or did so when this was asked before."""
+        model = self.model
+        if not self._has_writer and any(map(model.main.by_op.get, ops.STATE)):
+            nodes = model.main.nodes() if self._searched is None else model.log[self._searched :]
+            called = model.calls.inner_nodes(nodes) if self._searched is None else ()
+            self._has_writer = any(node.live and ops.writes_state(node.op) for node in (*nodes, *called))
+            self._searched = len(model.log)
+        return self._has_writer
 
     def needs(self, node: Node) -> Sequence[Node]:
         return walk.earlier(node)

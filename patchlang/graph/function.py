@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from . import ops, shapes
@@ -103,12 +104,18 @@ class Function(Graph):
         self.set_attr(end, "T", AttrValue(type=dtype.enum))
 
     def control_outputs(self) -> dict[str, str]:
-        """The nodes that must run although no result needs them, by the signature's names for them."""
-        return {
-            f"{key}_{index}" if index else key: control.name
-            for key, result in self._control_results.items()
-            for index, control in enumerate(result.controls)
-        }
+        """The nodes that must run although no result needs them, by the signature's names for them.
+
+        Each is listed once, or `tf.saved_model.load` fails.
+        """
+        keys: dict[str, str] = {}
+        taken = set(self._control_results)
+        for own, result in self._control_results.items():
+            spare = (key for index in count(1) if (key := f"{own}_{index}") not in taken)
+            unlisted = [control.name for control in result.controls if control.name not in keys]
+            keys.update(zip(unlisted, chain([own], spare), strict=False))
+            taken.update(keys[name] for name in unlisted)
+        return {key: name for name, key in keys.items()}
 
     def signature(self) -> OpDef:
         signature, controls = copied(self.proto.signature), self.control_outputs()

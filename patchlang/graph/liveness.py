@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 
 from . import ops, walk
-from .effects import changes_state
+from .effects import changes_state, orders_state, runs_only_if_read
 from .frames import Contexts, is_anchor
 from .graph import Graph
 from .node import Node
@@ -17,7 +17,8 @@ _ASSIGNS = frozenset({"Assign", "AssignVariableOp"})
 
 def holds_by_control(node: Node) -> bool:
     """Whether a control edge from this node is a reason to keep it."""
-    return is_anchor(node) or changes_state(node)
+    reads_a_call = node.op in ops.IDENTITIES and any(runs_only_if_read(tensor.node) for tensor in node.inputs)
+    return is_anchor(node) or changes_state(node) or reads_a_call
 
 
 def collect_orphans(graph: Graph) -> None:
@@ -33,10 +34,16 @@ def collect_orphans(graph: Graph) -> None:
         followers, producers = list(node.followers), walk.earlier(node)
         graph.retire(node)
         # What had to run after this node must still run after whatever this node waited for.
-        unread = [p for p in producers if p in node.controls or not p.uses] if followers else []
+        unread = [p for p in producers if _passes_on_order(p, node)] if followers else []
         waited_for = [p for p in unread if p.inputs or p.controls or holds_by_control(p)]
         for follower in followers:
             graph.swap_control(follower, None, waited_for)
+
+
+def _passes_on_order(producer: Node, orphan: Node) -> bool:
+    if producer in orphan.controls or not producer.uses:
+        return True
+    return orphan.op not in ops.CONTROL_FLOW and orders_state(producer)  # no control edge can cross into a frame
 
 
 def idle_loops(graph: Graph) -> list[Node]:
@@ -78,9 +85,9 @@ def _essential_producers(node: Node) -> list[Node]:
 
 
 def must_run(control: Node) -> bool:
-    """Whether a control input has an effect, itself or through nodes that nothing else reads."""
+    """Whether a control input has an effect, itself or through nodes that nothing else reads, or keeps an order."""
     hidden = walk.reach([control], lambda n: [p for p in n.producers() if p in n.controls or len(p.uses) < 2])
-    return any(map(holds_by_control, hidden if not control.uses else [control]))
+    return any(map(holds_by_control, hidden if not control.uses else [control])) or orders_state(control)
 
 
 def _groups(nodes: list[Node]) -> list[Node]:

@@ -35,6 +35,7 @@ STATE = VARIABLES | TABLES
 MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 SHAPE_READERS = MEASURES | {"ZerosLike", "OnesLike"}  # they read their input's shape and not its values
 
+COMPARISONS = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual"})
 COMMUTATIVE = frozenset(
     {"Add", "AddV2", "Mul", "Maximum", "Minimum", "SquaredDifference", "Equal", "NotEqual"}
     | {"LogicalAnd", "LogicalOr", "BitwiseAnd", "BitwiseOr", "BitwiseXor"}

@@ -6,9 +6,11 @@ A loop stays if it changes a variable or table, or if unrolling it would pass a 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from ..edit import drafts
 from ..edit.editor import Editor
+from ..edit.inlining import effects_before
 from ..edit.placing import Site, place
 from ..graph import attrs, ops, walk
 from ..graph.effects import touches_state
@@ -67,6 +69,12 @@ class _Copier:
         self._values = {alias: value for variable, value in variables for alias in variable.aliases}
         self._copies: dict[Node, Node] = {}
 
+    @cached_property
+    def _before(self) -> list[Node]:
+        """What the loop had to wait for."""
+        loop = self._loop
+        return [*loop.controls, *effects_before(loop.graph.follow(variable.initial) for variable in loop.variables)]
+
     def copy(self, tensors: Iterable[Tensor]) -> list[Tensor]:
         sources = list(map(self._source, tensors))
         for node in walk.postorder(self._uncopied(sources), lambda n: self._uncopied(self._needs(n))):
@@ -103,6 +111,8 @@ class _Copier:
         copy = drafts.clone(node, [self._mapped(tensor) for tensor in needs[: len(node.inputs)]])
         copy.graph = self._loop.graph
         copy.controls = {self._mapped(tensor).node: None for tensor in needs[len(node.inputs) :]}
+        if touches_state(node) or any(tensor.behind_identities().node.op in ops.VARIABLES for tensor in copy.inputs):
+            copy.controls |= dict.fromkeys(self._before)
         for key in ("_class", "_output_shapes"):
             copy.proto.attr.pop(key, None)
         if ops.is_random(node.op) and (attrs.value_of(node, "seed") or attrs.value_of(node, "seed2")):

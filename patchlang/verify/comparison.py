@@ -83,7 +83,8 @@ class Comparison:
         new_op = randomness.unsteady_op(new, pair.new, runs=12 if old_op else 1)
         if finding.status == "changed" and old_op and not randomness.draw_alike(old, new):
             return Finding("unchecked", detail=f"the original differs from run to run, through {old_op.described}")
-        finding.notes += filter(None, [randomness.note(old_op, new_op)])
+        if not self._is_opened:  # else the outer comparison says it
+            finding.notes += filter(None, [randomness.note(old_op, new_op)])
         return finding
 
     def _by_values(self, side: Side, pair: Pair, tolerance: float | None) -> Finding:

@@ -52,7 +52,7 @@ class InputMaker:
         # By name, so that the values do not hang on the order of the nodes.
         rng = np.random.default_rng([zlib.crc32(str(self.tensor).encode()), scale.value])
         if self.hint.exact is not None:
-            return np.asarray(self.hint.exact, arrays.numpy_type(self.dtype))
+            return np.asarray(self.hint.exact[scale is Scale.UNIT], arrays.numpy_type(self.dtype))
         if self.hint.marks is not None and scale is Scale.MARKED:
             marks = np.roll(rng.permutation(self.hint.marks), -turn * math.prod(shape))
             return np.resize(marks, shape).astype(arrays.numpy_type(self.dtype))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -45,7 +46,7 @@ class Hint(NamedTuple):
     words: list[bytes] | None = None  # of a table that parts of a text are looked up in
     marks: Array | None = None  # values that the graph treats each in its own way
     padding: float | None = None  # what the end of a short sequence is filled with
-    exact: list[Any] | None = None  # for what says where the two values of a sparse or ragged input are
+    exact: Sequence[Any] | None = None  # where a sparse or ragged input's two values are: in two rows, and in one
 
 
 def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
@@ -121,21 +122,35 @@ def _vocabulary(text: Tensor) -> list[bytes] | None:
     return None if keys is None else list(keys[:: keys.size // _MOST_WORDS + 1])
 
 
-def _structure(use: Use, template: Template, inferred: Shapes) -> list[Any] | None:
+def _structure(use: Use, template: Template, inferred: Shapes) -> Sequence[Any] | None:
     node, shape = use.reader, template.declared
     role = node.input_name(use.position) or ""
-    if not re.search("Sparse(?!Segment|Softmax)|Ragged", node.op) or not shape:
+    if _takes_steps(node):
+        role = "splits"
+    elif node.op.startswith("SparseSegment") and role == "segment_ids":
+        role = "indices"  # whose first column they are
+    elif not re.search("Sparse(?!Segment|Softmax)|Ragged", node.op):
+        return None
+    if not shape:
         return None
     if len(shape) == 1 and role.endswith(("splits", "row_partition_tensors")) and shape[0] < 0:
-        return [0, 1, 2]
+        return [0, 1, 2], [0, 0, 2]
     if len(shape) == 2 and role.endswith("indices") and shape[0] < 0 < shape[1]:
-        return [[0] * shape[1], [1] * shape[1]]
+        last = [1] * shape[1]
+        return [[0] * shape[1], last], [[*last[1:], 0], last]
     if len(shape) == 1 and role.endswith("shape") and shape[0] > 0 and "Ragged" not in node.op:
         weights = [node.inputs[3]] if node.op == "SparseTensorDenseMatMul" else []
         weights += [reader.inputs[1] for reader in node.readers() if reader.op == "MatMul"]
         widths = [dims[0] for dims in map(inferred.shape, weights) if dims and dims[0] > 1]
-        return [2, *[widths[0] if widths else 4] * (shape[0] - 1)]
+        return [[2, *[widths[0] if widths else 4] * (shape[0] - 1)]] * 2
     return None
+
+
+def _takes_steps(node: Node) -> bool:
+    """Whether it is `x[1:] - x[:-1]`, with which TensorFlow's Python code turns splits into lengths."""
+    slices = [tensor.node for tensor in node.inputs if tensor.node.op == "StridedSlice"] if node.op == "Sub" else []
+    is_of_one = len(slices) == 2 and slices[0].inputs[0] == slices[1].inputs[0]
+    return is_of_one and not attrs.value_of(slices[0], "shrink_axis_mask")
 
 
 def _may_be_scalar(shape: Shape) -> bool:

@@ -29,7 +29,7 @@ _INVERSES: dict[str, tuple[Callable[[Array, Array], Array], ...]] = {
     "RealDiv": (np.multiply, lambda y, k: k / y),
 }
 _LOGS: dict[str, _Undo] = {"Log": np.exp, "Log1p": np.expm1}
-_LIMITERS = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual", "Minimum", "Maximum", "ClipByValue"})
+_LIMITERS = ops.COMPARISONS | {"Minimum", "Maximum", "ClipByValue"}
 _GUARDS = {"IsNan": [np.nan], "IsInf": [np.inf], "IsFinite": [np.nan, np.inf]}
 
 

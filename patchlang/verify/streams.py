@@ -1,14 +1,15 @@
-"""Runs graphs that keep state as a caller does: call after call in one session, and each signature in turn.
+"""Runs graphs that keep state as a caller does: call after call in one session.
 
 A single run shows nothing of what it leaves for the next, nor of what is done to a state that starts at zero.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import cycle
 from typing import TypeAlias
 
 from ..graph.arrays import Array
@@ -21,36 +22,41 @@ from .comparison import Comparison, Finding, compared
 from .lineage import Pair
 from .trial import Side
 
-_ROUNDS = 32
+_REPEATS = 32
 
-_Values: TypeAlias = dict[Tensor, list[Array]]  # an item for each round
+_Values: TypeAlias = dict[Tensor, dict[int, Array]]  # by the number of the run
 
 
 class Stream:
     def __init__(self, bench: Bench, comparisons: Sequence[Comparison]) -> None:
+        """There is a comparison for each signature."""
         self._bench = bench
         self._olds = [each.trial.old for each in comparisons if each.trial.old]
         self._news = [each.trial.new for each in comparisons if each.trial.old]
-        self._writers = [node for side in (*self._olds, *self._news) for node in side.session.writers]
+        self._writers = [
+            old.session.writers or new.session.writers for old, new in zip(self._olds, self._news, strict=True)
+        ]
 
     def judge(self, comparison: Comparison, pair: Pair, tolerance: float | None = None) -> Finding:
         """What single runs show, unless they agree and later ones do not."""
         finding = comparison.judge(pair, tolerance)
-        if finding.status != "unchanged" or not self._writers:
+        if finding.status != "unchanged" or not any(self._writers):
             return finding
-        olds, news = self._old.get(pair.old, []), self._new.get(pair.new, [])
-        cause = f"{self._writers[0].described} keeps state between runs"
-        for index, (old, new) in enumerate(zip(olds, news, strict=False)):
-            if (later := compared(pair, olds[: len(news)], news[: len(olds)], tolerance, [index])).status == "changed":
-                nudged = self._nudged.get(pair.old, [])
-                if tolerance is None and index < len(nudged) and measures.is_within_noise(old, new, nudged[index]):
-                    finding.notes.append(f"from run {index + 1} on, rounding alone moves the original as much")
-                    return finding
-                later.notes.append(f"this shows in run {index + 1} of a session: {cause}")
-                later.is_late = True
-                return later
-        if len(news) < len(olds):
-            return Finding("changed", detail=f"a session fails before it has {len(olds)} runs", is_late=True)
+        olds, news = self._old[pair.old], self._new[pair.new]
+        if failed := olds.keys() - news.keys():
+            return Finding("changed", detail=f"it fails in run {min(failed)} of a session", is_late=True)
+        firsts, seconds = list(olds.values()), [news[run] for run in olds]
+        for index, run in enumerate(olds):
+            if (later := compared(pair, firsts, seconds, tolerance, [index])).status != "changed":
+                continue
+            nudged = self._nudged[pair.old].get(run) if tolerance is None else None
+            if nudged is not None and later.error and measures.is_within_noise(olds[run], news[run], nudged):
+                finding.notes.append(f"from run {run} on, rounding alone moves the original as much")
+                return finding
+            writer = next(filter(None, self._writers))[0]
+            later.notes.append(f"this shows in run {run} of a session: {writer.described} keeps state between runs")
+            later.is_late = True
+            return later
         finding.notes.append(f"it is also compared over {counted(len(olds), 'run')} of one session")
         return finding
 
@@ -66,21 +72,25 @@ class Stream:
     def _nudged(self) -> _Values:
         return self._run(self._olds, measures.nudged)
 
+    def _order(self) -> list[int]:
+        """Each signature right after each that writes, with no reset between them. Then long spells of those."""
+        signatures = range(len(self._writers))
+        writing = [index for index in signatures if self._writers[index]]
+        reading = [index for index in signatures if not self._writers[index]]
+        pairs = [[first, second] for first in writing for second in signatures if first != second]
+        spells = [[index] * _REPEATS + reading for index in writing]
+        return [index for part in (*pairs, *spells) for index in part]
+
     def _run(self, sides: list[Side], bend: Callable[[Array], Array] = lambda value: value) -> _Values:
-        """Up to the first run that fails, as when a cache is full."""
         tensors = [tensor for side in sides for tensor in side.watched]
         cuts = [tensor for side in sides for tensor in side.session.cuts]
         session = sides[0].session if len(sides) == 1 else self._bench.session(sides[0].session.model, tensors, cuts)
-        turns = list(_turns(sides))  # first, as making an input may run that session
-        values: _Values = {}
-        with suppress(RunError):
-            for index, (side, feeds) in enumerate(turns):
-                bent = {tensor: bend(value) for tensor, value in feeds.items()}
-                for tensor, value in zip(side.watched, session.run(bent, side.watched, afresh=not index), strict=True):
-                    values.setdefault(tensor, []).append(value)
+        # All are made first, as making one may run that session.
+        feeds = [cycle([side.feeds(sample) for sample in side.samples[:_REPEATS]]) for side in sides]
+        values: _Values = defaultdict(dict)
+        for run, index in enumerate(self._order(), 1):
+            fed, watched = {tensor: bend(value) for tensor, value in next(feeds[index]).items()}, sides[index].watched
+            with suppress(RunError):  # as when a cache is full
+                for tensor, value in zip(watched, session.run(fed, watched, afresh=run == 1), strict=True):
+                    values[tensor][run] = value
         return values
-
-
-def _turns(sides: list[Side]) -> Iterator[tuple[Side, dict[Tensor, Array]]]:
-    for samples in islice(zip(*(cycle(side.samples) for side in sides), strict=True), _ROUNDS):
-        yield from ((side, side.feeds(sample)) for side, sample in zip(sides, samples, strict=True))

@@ -14,6 +14,7 @@ from ..graph.arrays import Array
 from ..graph.node import Node, Tensor
 from ..runtime.process import RunError
 from . import measures
+from .carriers import readers
 from .lineage import Pair
 from .trial import Side, Trial, is_fetchable
 
@@ -30,12 +31,12 @@ class Witnesses:
     def _fed(self) -> set[Node]:
         """The nodes whose values depend on those of an input."""
 
-        def readers(nodes: Iterable[Node]) -> list[Node]:
+        def running(nodes: Iterable[Node]) -> list[Node]:
             return [node for node in nodes if node in self._old.session.nodes and node.op not in ops.MEASURES]
 
         inputs = self._trial.varying(self._old.session.inputs())
-        starts = readers(use.reader for tensor in inputs for use in tensor.uses)
-        return set(walk.reach(starts, lambda node: readers([*node.readers(), *_steered(node)])))
+        starts = running(use.reader for tensor in inputs for use in tensor.uses)
+        return set(walk.reach(starts, lambda node: running([*node.readers(), *_steered(node)])))
 
     def follows_the_data(self, old: Tensor) -> bool:
         return old.node in self._fed
@@ -108,8 +109,14 @@ class Witnesses:
         rng, samples = np.random.default_rng(0), self._trial.samples
         old_ends, new_ends = zip(*witnesses, strict=True)
         runs = []
-        for scale, index in zip((1, 8, 0.1), cycle(range(len(samples)))):
-            values = [_stirred(self._old[end][index], scale, rng) for end in old_ends]
+        tries = [
+            (index, [_stirred(self._old[end][index], scale, rng) for end in old_ends])
+            for scale, index in zip((1, 8, 0.1), cycle(range(len(samples))))
+        ]
+        if any(gap is not None for gap in map(_between_thresholds, witnesses)):
+            gaps = zip(tries[0][1], map(_between_thresholds, witnesses), strict=True)
+            tries.append((0, [value if gap is None else np.full_like(value, gap) for value, gap in gaps]))
+        for index, values in tries:
             with suppress(RunError):
                 old = self._trial.run_from(
                     self._old, samples[index], dict(zip(old_ends, values, strict=True)), output.old
@@ -119,6 +126,17 @@ class Witnesses:
                 )
                 runs.append((old, new))
         return [old for old, _ in runs], [new for _, new in runs]
+
+
+def _between_thresholds(witness: Pair) -> float | None:
+    """If the two graphs compare it with different constants, a value that only one of them passes."""
+
+    def thresholds(tensor: Tensor) -> set[float]:
+        others = [node.inputs[1 - position] for node, position in readers(tensor) if node.op in ops.COMPARISONS]
+        return {value for value in map(attrs.scalar, others) if value is not None}
+
+    olds, news = map(thresholds, witness)
+    return (min(olds - news) + min(news - olds)) / 2 if olds - news and news - olds else None
 
 
 def _stirred(value: Array, scale: float, rng: np.random.Generator) -> Array:
