@@ -306,3 +306,13 @@ def test_a_moved_threshold_is_a_change():
     graph = graph_of(lambda: tf.reduce_max(placeholder() @ noise(4, 4)) > 3.25)
     assert verdicts(graph, "replace Greater($x, _) with Greater($x, 3.26)")["y"].status == "changed"
     assert verdicts(graph, "replace Greater($x, _) with Less(3.25, $x)")["y"].status == "unchanged"
+
+
+def test_a_control_edge_from_a_switch_that_is_set_again_joins_no_branch():
+    def define():
+        x = placeholder()
+        _, taken = tf.raw_ops.Switch(data=x, pred=True)
+        with tf.control_dependencies([taken.op]):
+            return tf.sin(taken, name="sin")
+
+    assert_close(run(patched(graph_of(define), "outputs y; set control = _.control on sin"), "y", x=X), np.sin(X))

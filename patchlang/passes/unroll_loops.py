@@ -111,7 +111,8 @@ class _Copier:
         copy = drafts.clone(node, [self._mapped(tensor) for tensor in needs[: len(node.inputs)]])
         copy.graph = self._loop.graph
         copy.controls = {self._mapped(tensor).node: None for tensor in needs[len(node.inputs) :]}
-        if touches_state(node) or any(tensor.behind_identities().node.op in ops.VARIABLES for tensor in copy.inputs):
+        sources = (tensor.behind_identities().node.op for tensor in copy.inputs)
+        if touches_state(node) or any(op in ops.VARIABLES or op.startswith("Ref") for op in sources):
             copy.controls |= dict.fromkeys(self._before)
         for key in ("_class", "_output_shapes"):
             copy.proto.attr.pop(key, None)

@@ -110,7 +110,8 @@ def _set_controls(node: Node, tensors: list[Tensor]) -> None:
         source = tensor if tensor.node.live else place(tensor, Site.anywhere(tensor, graph, node.name))
         if node in walk.needed_after(node, source.node):
             raise MisfitError(f"this would make a cycle: {source.node} depends on {node}")
-        wanted.append(control_source(source))
+        is_kept = source.node in node.controls and not source.port  # `$n.control` gives a Switch as its first output
+        wanted.append(source.node if is_kept else control_source(source))
     for control in [control for control in node.controls if control not in wanted]:
         if not Contexts.on(graph.model).is_tied_by(node, control):
             graph.swap_control(node, control, [])
