@@ -72,7 +72,7 @@ def test_passes_spare_the_saver(classifier, patch):
 def test_an_edit_of_the_main_graph_leaves_no_unpatched_endpoint(classifier):
     patch = """inputs serving_default_image: [2, 6, 6, 3]; use "std/preprocess"(scale=2)
     add node logs = Log(_) after StatefulPartitionedCall_1"""
-    assert "gives the signatures alone" in str(patchlang.apply(classifier[0], text=patch, output="out").report)
+    assert "gives only signatures" in str(patchlang.apply(classifier[0], text=patch, output="out").report)
     for signature in ("serve", "serving_default"):
         everywhere("out", "output_0", np.log(classifier[1](2 * IMAGES)), signature=signature, image=IMAGES)
     loaded = tf.saved_model.load("out")
@@ -285,6 +285,30 @@ def test_python_loads_a_patched_model_with_a_custom_gradient(patch):
     model.export("model", verbose=False)
     patchlang.apply("model", text=patch, output="out")
     everywhere("out", "output_0", model(X), x=X)
+    assert_close(slope("out"), slope("model"))
+    loaded = tf.saved_model.load("out")
+    assert sum(variable.trainable for variable in loaded.variables) == 2
+    tf.saved_model.save(loaded, "again", dict(loaded.signatures))
+    assert_close(loaded_outputs("again", x=X)["output_0"], model(X))
+
+
+def slope(folder):
+    loaded, x = tf.saved_model.load(folder), tf.constant(X)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = loaded.signatures["serving_default"](x=x)["output_0"]
+    return tape.gradient(y, x)
+
+
+def test_tflite_takes_a_function_whose_last_effect_is_bypassed():
+    module = tf.Module()
+    module.w = tf.Variable(noise(4))
+    module.f = tf.function(lambda x: tf.debugging.check_numerics(x, "x") * module.w, [tf.TensorSpec([2, 4])])
+    tf.saved_model.save(module, "model", module.f)
+    graph = patchlang.apply("model", text="bypass CheckNumerics()", output="out").graph
+    for function in graph.library.function:  # or the converter would take this process down
+        assert set(function.control_ret.values()) <= {node.name for node in function.node_def}
+    assert tf.lite.TFLiteConverter.from_saved_model("out").convert()
 
 
 @pytest.mark.parametrize(

@@ -311,8 +311,9 @@ def test_a_moved_threshold_is_a_change():
 def test_a_control_edge_from_a_switch_that_is_set_again_joins_no_branch():
     def define():
         x = placeholder()
-        _, taken = tf.raw_ops.Switch(data=x, pred=True)
+        other, taken = tf.raw_ops.Switch(data=x, pred=True)
         with tf.control_dependencies([taken.op]):
-            return tf.sin(taken, name="sin")
+            sine = tf.sin(taken, name="sin")
+        return tf.raw_ops.Merge(inputs=[other, sine])[0]
 
-    assert_close(run(patched(graph_of(define), "outputs y; set control = _.control on sin"), "y", x=X), np.sin(X))
+    assert_close(run(patched(graph_of(define), "set control = _.control on sin"), "y", x=X), np.sin(X))

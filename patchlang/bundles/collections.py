@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from google.protobuf.message import DecodeError, Message
@@ -22,7 +22,9 @@ class _GoneError(Exception):
     pass
 
 
-def update(meta: Any, survivors: Survivors) -> None:
+def update(meta: Any, survivors: Survivors) -> Iterator[str]:
+    """Gives what a user must know."""
+
     def follow(name: str) -> str:
         if (new := survivors.follow(name)) is None:
             raise _GoneError
@@ -50,7 +52,10 @@ def update(meta: Any, survivors: Survivors) -> None:
                     packed.value = asset.SerializeToString()
             elif (kind := _kind(key)) and collection.HasField("bytes_list"):
                 entries = collection.bytes_list.value
+                count = len(entries)
                 _edit(entries, lambda data: kept(kind.FromString(data), rename).SerializeToString(deterministic=True))  # noqa: B023
+                if len(entries) < count:
+                    yield f"left out {count - len(entries)} of {count} in the collection {key}, which named lost nodes"
         except DecodeError:
             raise InputError(f"the collection {key} is damaged") from None
 

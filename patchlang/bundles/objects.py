@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..formats.bundle import INIT_SIGNATURE
-from ..graph import attrs, shapes, walk
+from ..graph import attrs, schema, shapes, walk
 from ..graph.function import Function
 from ..graph.graph import split_port
 from ..graph.model import Model
@@ -29,8 +29,9 @@ def update(meta: Any, survivors: Survivors, inferred: Shapes) -> Iterator[str]:
     edited = survivors.patched.functions_unlike(survivors.whole)
     reshaped = {name for name in edited if _is_reshaped(survivors.whole, inferred, name)}
     if _is_main_edited(survivors) or reshaped & _served(survivors.patched):
+        _list_variables(meta, survivors)
         _drop_objects(meta)
-        yield "the patch edits the main graph or an output's shape, so Python's loader gives the signatures alone"
+        yield "the patch edits the main graph or an output's shape, so Python's loader gives only signatures and variables"
         return
     graph, signatures = meta.object_graph_def, list(meta.signature_def)
     stale = _stale(survivors, edited, reshaped) | _drop_lost_captures(graph, survivors)
@@ -82,7 +83,30 @@ def _drop_lost_captures(graph: Any, survivors: Survivors) -> set[str]:
     broken = {name for name, function in graph.concrete_functions.items() if not lost.isdisjoint(function.bound_inputs)}
     for name in broken:
         del graph.concrete_functions[name]
+    registered = survivors.whole.header.library.registered_gradients
+    survivors.lost_gradients = {each.registered_op_type for each in registered if each.gradient_func in broken}
     return broken
+
+
+def _list_variables(meta: Any, survivors: Survivors) -> None:
+    """Without objects, the loader tracks only the variables in collections. Others would be lost on saving again."""
+    if "variables" in meta.collection_def:
+        return
+    kind: Any = schema.message("VariableDef")
+    trainable = {node.variable.name for node in meta.object_graph_def.nodes if node.variable.trainable}
+    for handle in survivors.whole.main.with_op(["VarHandleOp"]):
+        read = survivors.whole.main.names.get(f"{handle.name}/Read/ReadVariableOp")
+        if read and survivors.follow(handle.name):
+            name = survivors.keep(handle.name)
+            entry = kind(
+                variable_name=f"{name}:0",
+                initializer_name=name,  # which must name some node: the values come from the checkpoint
+                snapshot_name=survivors.keep(f"{read.name}:0"),
+                is_resource=True,
+                trainable=attrs.value_of(handle, "shared_name") in trainable,
+            )
+            for key in ("variables", "trainable_variables")[: 1 + entry.trainable]:
+                meta.collection_def[key].bytes_list.value.append(entry.SerializeToString())
 
 
 def _drop_objects(meta: Any) -> None:

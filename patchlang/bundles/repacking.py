@@ -17,8 +17,8 @@ from ..graph.model import state_key
 from ..graph.schema import copied
 from ..graph.snapshot import Snapshot
 from ..verify.lineage import Lineage
-from ..wording import listing
-from . import collections, objects, signatures
+from ..wording import counted, listing
+from . import collections, gradients, objects, signatures
 from .survivors import Survivors
 from .unpacking import Unpacked
 
@@ -65,8 +65,12 @@ def repack(unpacked: Unpacked, job: Job, lineage: Lineage) -> Repacked:
         notes.append("left train_op out of the collections, since its gradients are those of the unpatched graph")
         for table, key in [(meta.signature_def, TRAIN_SIGNATURE), *((meta.collection_def, k) for k in _TRAIN_OPS)]:
             table.pop(key, None)
-    collections.update(meta, survivors)
+    notes += collections.update(meta, survivors)
     notes += objects.update(meta, survivors, job.shapes)
+    if is_edited and (
+        lost := gradients.custom(lineage.before) - (gradients.custom(lineage.after) - survivors.lost_gradients)
+    ):
+        notes.append(f"left out {counted(len(lost), 'custom gradient')}, so the ops' own gradients apply")
     graph = survivors.graph(job.model.records(), lineage.after.header, meta.HasField("object_graph_def"))
     if listed := meta.meta_info_def.stripped_op_list.op:
         used = {op for each in lineage.after.graphs() for op, nodes in each.by_op.items() if nodes}

@@ -12,6 +12,7 @@ from ..graph.node import Node, Tensor
 from ..graph.schema import GraphDef, copied
 from ..graph.snapshot import Record, Snapshot
 from ..verify.lineage import Lineage
+from . import gradients
 
 
 class Survivors:
@@ -21,6 +22,7 @@ class Survivors:
         now = {result.id: result.inputs[0] for result in self.patched.main.results}
         self._outputs = {each.inputs[0].ref: now.get(each.id) for each in lineage.before.main.results}
         self._taken = set(self.patched.main.names)
+        self.lost_gradients: set[str] = set()
 
     def is_known(self, name: str) -> bool:
         return split_port(name)[0] in self.whole.main.names
@@ -56,6 +58,7 @@ class Survivors:
                 for field in ("gradient", "registered_gradients"):
                     have = getattr(header.library, field)
                     have.extend([each for each in getattr(self.whole.header.library, field) if each not in have])
+        header = gradients.without(header, self.lost_gradients)
         return Snapshot({index: record._replace(id=index) for index, record in enumerate(merged)}, header)
 
     def _name(self, old: Node) -> str | None:

@@ -97,7 +97,8 @@ def _copy(node: Node, call: Node) -> Node:
     copy = drafts.clone(node)
     copy.graph = call.graph
     copy.proto.device = copy.proto.device or call.proto.device
-    copy.proto.attr.pop("_class", None)
+    for key in ("_class", "_gradient_op_type"):  # which name what only the function has
+        copy.proto.attr.pop(key, None)
     given = call.proto.attr["f"].func.attr if call.op in ops.CALLS else call.proto.attr
     for key in [key for key, attr in copy.proto.attr.items() if attr.placeholder in given]:
         copy.proto.attr[key].CopyFrom(given[copy.proto.attr[key].placeholder])

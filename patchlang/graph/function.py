@@ -106,13 +106,13 @@ class Function(Graph):
     def control_outputs(self) -> dict[str, str]:
         """The nodes that must run although no result needs them, by the signature's names for them.
 
-        Each is listed once, or `tf.saved_model.load` fails.
+        `tf.saved_model.load` fails if one is listed twice, and TFLite's converter crashes if one is an argument.
         """
         keys: dict[str, str] = {}
         taken = set(self._control_results)
         for own, result in self._control_results.items():
             spare = (key for index in count(1) if (key := f"{own}_{index}") not in taken)
-            unlisted = [control.name for control in result.controls if control.name not in keys]
+            unlisted = [node.name for node in result.controls if node.name not in keys and node.op != ops.ARGUMENT]
             keys.update(zip(unlisted, chain([own], spare), strict=False))
             taken.update(keys[name] for name in unlisted)
         return {key: name for name, key in keys.items()}
