@@ -288,7 +288,9 @@ def test_python_loads_a_patched_model_with_a_custom_gradient(patch):
     assert_close(slope("out"), slope("model"))
     loaded = tf.saved_model.load("out")
     assert sum(variable.trainable for variable in loaded.variables) == 2
-    tf.saved_model.save(loaded, "again", dict(loaded.signatures))
+    has_objects = "inline" not in patch  # TensorFlow cannot save the gradients of what it loads as a TF1 model
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=has_objects)
+    tf.saved_model.save(loaded, "again", dict(loaded.signatures), options)
     assert_close(loaded_outputs("again", x=X)["output_0"], model(X))
 
 
