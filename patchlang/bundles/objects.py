@@ -5,6 +5,7 @@ Those call the library's functions and not the main graph. So each is kept only 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -96,14 +97,14 @@ def _list_variables(meta: Any, survivors: Survivors) -> None:
     trainable = {node.variable.name for node in meta.object_graph_def.nodes if node.variable.trainable}
     for handle in survivors.whole.main.with_op(["VarHandleOp"]):
         read = survivors.whole.main.names.get(f"{handle.name}/Read/ReadVariableOp")
-        if read and survivors.follow(handle.name):
-            name = survivors.keep(handle.name)
+        if read and survivors.patched.is_stored(handle) and survivors.follow(handle.name):
+            name, shared = survivors.keep(handle.name), attrs.value_of(handle, "shared_name") or ""
             entry = kind(
                 variable_name=f"{name}:0",
                 initializer_name=name,  # which must name some node: the values come from the checkpoint
                 snapshot_name=survivors.keep(f"{read.name}:0"),
                 is_resource=True,
-                trainable=attrs.value_of(handle, "shared_name") in trainable,
+                trainable=shared in trainable or re.sub(r"_\d+$", "", shared) in trainable,  # namesakes are numbered
             )
             for key in ("variables", "trainable_variables")[: 1 + entry.trainable]:
                 meta.collection_def[key].bytes_list.value.append(entry.SerializeToString())
