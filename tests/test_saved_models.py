@@ -72,7 +72,7 @@ def test_passes_spare_the_saver(classifier, patch):
 def test_an_edit_of_the_main_graph_leaves_no_unpatched_endpoint(classifier):
     patch = """inputs serving_default_image: [2, 6, 6, 3]; use "std/preprocess"(scale=2)
     add node logs = Log(_) after StatefulPartitionedCall_1"""
-    assert "gives only signatures" in str(patchlang.apply(classifier[0], text=patch, output="out").report)
+    assert "loads only signatures" in str(patchlang.apply(classifier[0], text=patch, output="out").report)
     for signature in ("serve", "serving_default"):
         everywhere("out", "output_0", np.log(classifier[1](2 * IMAGES)), signature=signature, image=IMAGES)
     loaded = tf.saved_model.load("out")

@@ -32,7 +32,7 @@ def update(meta: Any, survivors: Survivors, inferred: Shapes) -> Iterator[str]:
     if _is_main_edited(survivors) or reshaped & _served(survivors.patched):
         _list_variables(meta, survivors)
         _drop_objects(meta)
-        yield "the patch edits the main graph or an output's shape, so Python's loader gives only signatures and variables"
+        yield "the patch edits the main graph or an output's shape, so Python loads only signatures and variables"
         return
     graph, signatures = meta.object_graph_def, list(meta.signature_def)
     stale = _stale(survivors, edited, reshaped) | _drop_lost_captures(graph, survivors)
