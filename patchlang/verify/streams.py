@@ -46,7 +46,8 @@ class Stream:
         if failed := olds.keys() - news.keys():
             return Finding("changed", detail=f"it fails in run {min(failed)} of a session", is_late=True)
         firsts, seconds = list(olds.values()), [news[run] for run in olds]
-        for index, run in enumerate(olds):
+        differs = bool(olds) and compared(pair, firsts, seconds, tolerance).status == "changed"
+        for index, run in enumerate(olds if differs else ()):  # the first that differs, before rounding has grown
             if (later := compared(pair, firsts, seconds, tolerance, [index])).status != "changed":
                 continue
             nudged = self._nudged[pair.old].get(run) if tolerance is None else None

@@ -113,9 +113,10 @@ class Witnesses:
             (index, [_stirred(self._old[end][index], scale, rng) for end in old_ends])
             for scale, index in zip((1, 8, 0.1), cycle(range(len(samples))))
         ]
-        if any(gap is not None for gap in map(_between_thresholds, witnesses)):
-            gaps = zip(tries[0][1], map(_between_thresholds, witnesses), strict=True)
-            tries.append((0, [value if gap is None else np.full_like(value, gap) for value, gap in gaps]))
+        gaps = list(map(_between_thresholds, witnesses))
+        if any(gap is not None for gap in gaps):
+            stirred = zip(tries[0][1], gaps, strict=True)
+            tries.append((0, [value if gap is None else np.full_like(value, gap) for value, gap in stirred]))
         for index, values in tries:
             with suppress(RunError):
                 old = self._trial.run_from(
