@@ -262,6 +262,49 @@ def test_a_function_that_is_called_on_its_own_result_takes_another_shape(after):
     assert imported_shape(graph).is_compatible_with((6, 4))
 
 
+@pytest.mark.parametrize("before", ["", "inline functions"])
+@pytest.mark.parametrize("kind", [step, cond])
+def test_each_call_of_a_shared_function_has_its_own_shape(kind, before):
+    def define():
+        shared = tf.function(kind, input_signature=[tf.TensorSpec([None, 4])])
+        x = placeholder(shape=(3, 4))
+        for index in range(3):
+            x = tf.identity(shared(tf.concat([x, x], 0)), f"after{index}")
+        return x + size(x)
+
+    graph = graph_of(define)
+    claims = [f"expect that shape(after{index}) == [{rows}, 4]" for index, rows in enumerate([6, 12, 24])]
+    result = patched(graph, "\n".join([before, *claims, "fold constants"]))
+    assert_close(run(result, "y", x=X), run(graph, "y", x=X))
+    assert "Size" not in op_counts(result)
+
+
+def test_a_call_does_not_take_a_shape_from_the_values_of_another():
+    def define():
+        specs = [tf.TensorSpec([3, 4]), tf.TensorSpec([])]
+        cut = tf.function(lambda x, n: tf.reshape(x, [tf.cast(n, tf.int32), -1]), input_signature=specs)
+        x = placeholder(shape=(3, 4))
+        counts = [tf.constant(2.0), tf.constant(6.0), tf.square(2.0), tf.square(1.0)]
+        return tf.stack([size(cut(x, count)[0]) + x for count in counts])
+
+    assert_close(run(patched(graph_of(define), "fold constants"), "y", x=X), [X + 6, X + 2, X + 3, X + 12])
+
+
+def test_what_is_upstream_of_one_call_is_not_upstream_of_another():
+    shared = tf.function(step)
+    graph = graph_of(lambda: shared(tf.sin(tf.identity(shared(placeholder()), "first"))))
+    patched(graph, 'expect that depends_on(y, "Sin") and depends_on(first, "Tanh") and not depends_on(first, "Sin")')
+
+
+def test_functions_are_renamed_one_after_the_other():
+    graph = graph_of(lambda: tf.function(step)(tf.function(lambda x: tf.sin(x))(placeholder())))
+    first, second = (function.signature.name for function in graph.library.function)
+    moves = [(first, "spare"), (second, first), ("spare", second)]
+    result = patched(graph, "\n".join(f'rename function "{old}" to "{new}"' for old, new in moves))
+    assert [function.signature.name for function in result.library.function] == [second, first]
+    assert_close(run(result, "y", x=X), np.tanh(np.sin(X)) - 0.25)
+
+
 def summing(measure):
     """A loop that adds up a measure of a variable, which starts as a constant."""
 

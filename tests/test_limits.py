@@ -83,7 +83,8 @@ def test_functions_that_double_are_not_inlined():
     graph, floats = graph_of(placeholder), [{"name": "x", "type": 1}]
     for level in range(40):
         op, result = (f"f{level - 1}", "y") if level else ("Neg", "y")
-        body = [{"name": "a", "op": op, "input": ["x"]}, {"name": "b", "op": op, "input": [f"a:{result}:0"]}]
+        typed = {"op": op, "attr": {} if level else {"T": {"type": 1}}}
+        body = [{"name": "a", "input": ["x"], **typed}, {"name": "b", "input": [f"a:{result}:0"], **typed}]
         signature = {"name": f"f{level}", "input_arg": floats, "output_arg": [{"name": "y", "type": 1}]}
         graph.library.function.add(signature=signature, node_def=body, ret={"y": "b:y:0"})
     graph.node[-1].CopyFrom(v1.NodeDef(name="y", op="f39", input=["x"]))

@@ -20,7 +20,6 @@ class Editor:
         self.model = model
         self.untyped: dict[Node, Collection[str]] = {}  # nodes whose type attrs may be out of step
         self._unread: dict[Node, list[Node]] = {}  # new nodes that are outputs until something reads them
-        self._settled = 0
 
     def add(self, tensor: Tensor, site: Site, name: str) -> Tensor:
         """Place a tensor under a name of its own, by an `Identity` if it already has one."""
@@ -208,7 +207,7 @@ class Editor:
 
     def settle(self) -> None:
         """Finish a statement: let go of what it left unread, and bring types in step."""
-        changed = dict.fromkeys(self.model.log[self._settled :])
+        changed = dict.fromkeys(self.model.log[self.model.settled :])
         if self._unread:
             self._withdraw_offers(node for node in changed if node.live and node.op != ops.RESULT)
         graphs: dict[Graph, None] = dict.fromkeys(node.graph for node in changed)
@@ -216,7 +215,7 @@ class Editor:
             liveness.collect_orphans(graph)
         untyped, self.untyped = self.untyped, {}
         signatures.retype(untyped)
-        self._settled = len(self.model.log)
+        self.model.settled = len(self.model.log)
 
     def _withdraw_offers(self, readers: Iterable[Node]) -> None:
         for producer in (producer for reader in readers for producer in reader.producers()):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from . import calls, ops, walk
+from .function import Function
 from .graph import Graph
 from .model import Model
 from .node import Node
@@ -25,7 +26,7 @@ class Analysis(ABC, Generic[_Fact]):
     def __init__(self, model: Model) -> None:
         self.model = model
         self.facts: dict[Node, _Fact] = {}
-        self._dependents: defaultdict[Node | Graph, list[Node]] = defaultdict(list)
+        self._dependents: defaultdict[Hashable, list[Node]] = defaultdict(list)
         self._logged = len(model.log)
 
     @classmethod
@@ -62,39 +63,75 @@ class Analysis(ABC, Generic[_Fact]):
             self._dependents[need].append(node)
         return [need for need in needs if need not in self.facts]
 
-    def _watched(self, node: Node) -> Iterable[Node | Graph]:
+    def _watched(self, node: Node) -> Iterable[Hashable]:
         """What else `compute` looks at."""
         return ()
 
-    def _outdated(self, edited: list[Node]) -> list[Node | Graph]:
-        return [*edited]
+    def _forget(self, edited: list[Node]) -> None:
+        self._drop(edited)
 
     def _catch_up(self) -> None:
         edited, self._logged = self.model.log[self._logged :], len(self.model.log)
         if edited and self.facts:
-            self._drop(self._outdated(edited))
+            self._forget(edited)
 
-    def _drop(self, stale: list[Node | Graph]) -> None:
+    def _drop(self, outdated: Iterable[Hashable], sparing: Collection[Hashable] = ()) -> list[Hashable]:
+        """Gives those that it spared."""
+        stale, spared = list(outdated), []
         while stale:
-            if isinstance(each := stale.pop(), Node):
+            if (each := stale.pop()) in sparing:
+                spared.append(each)
+                continue
+            if isinstance(each, Node):
                 self.facts.pop(each, None)
             stale += self._dependents.pop(each, ())
+        return spared
+
+
+class _Callers(NamedTuple):
+    """What an argument watches: the calls that lead to its function."""
+
+    function: Graph
 
 
 class Interprocedural(Analysis[_Fact]):
-    """Facts that follow the data, also into and out of functions."""
+    """Facts that follow the data, also into and out of functions.
+
+    What is known inside a function holds for all its calls. So a call that shares its function does not take its fact
+    from there, or it would depend on every other call.
+    """
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._spared: dict[Hashable, int] = {}  # arguments, with the statement that they are kept for
+
+    def sources(self, node: Node) -> list[Node]:
+        return walk.data_producers(node) if self.model.calls.is_shared(node) else calls.data_producers(node)
 
     def needs(self, node: Node) -> Sequence[Node]:
-        return [source for source in calls.data_producers(node) if source.op not in ops.BACK_EDGES]
+        return [source for source in self.sources(node) if source.op not in ops.BACK_EDGES]
 
-    def _watched(self, node: Node) -> Iterable[Node | Graph]:
+    def _watched(self, node: Node) -> Iterable[Hashable]:
         """A call may change with any edit in its functions, and an argument with what its loop passes on."""
         if node.op != ops.ARGUMENT:
             return self.model.calls.reached_by([node])
         results = [use.reader for use in calls.next_rounds(node)]
-        return [*results, *(tensor.node for result in results for tensor in result.inputs[0].identity_chain())]
+        passed_on = [tensor.node for result in results for tensor in result.inputs[0].identity_chain()]
+        return [_Callers(node.graph), *results, *passed_on]
 
-    def _outdated(self, edited: list[Node]) -> list[Node | Graph]:
-        functions = self.model.calls.reached_by(edited)
-        arguments = [argument for function in functions for argument in function.arguments]
-        return [*edited, *{node.graph for node in edited}, *arguments]
+    def _catch_up(self) -> None:
+        if self._spared and next(iter(self._spared.values())) != self.model.settled:
+            spared, self._spared = self._spared, {}
+            self._drop(spared)
+        super()._catch_up()
+
+    def _forget(self, edited: list[Node]) -> None:
+        """If a function is called on its own result, each edit in it would drop all its facts.
+
+        So a statement that edits one sees its arguments as they were when it began.
+        """
+        self._drop([*edited, *map(_Callers, self.model.calls.reached_by(edited))])
+        graphs = {node.graph for node in edited}
+        is_under_way = self.model.settled < len(self.model.log) and len(graphs) == 1
+        ends = graph.positions if is_under_way and isinstance(graph := edited[0].graph, Function) else ()
+        self._spared |= dict.fromkeys(self._drop(graphs, sparing=ends), self.model.settled)

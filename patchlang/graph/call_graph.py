@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -51,11 +52,29 @@ class CallGraph:
 
     def reached_by(self, nodes: Iterable[Node]) -> list[Function]:
         """The functions that these nodes call, directly or not."""
+        return list(walk.reach([function for node in nodes for function in self.callees(node)], self._called_by))
 
-        def callees(callers: Iterable[Node]) -> list[Function]:
-            return [function for caller in callers for function in self.callees(caller)]
+    def is_shared(self, node: Node) -> bool:
+        """Whether other nodes call one of its functions too, and none that it reaches is recursive."""
+        functions = self.callees(node)
+        if not any(caller is not node for function in functions for caller in self.callers.get(function, ())):
+            return False
+        finished: set[Function] = set()
+        for function in walk.postorder(functions, self._called_by):
+            if not finished.issuperset(self._called_by(function)):
+                return False
+            finished.add(function)
+        return True
 
-        return list(walk.reach(callees(nodes), lambda function: callees(self.within(function))))
+    @contextmanager
+    def alone(self, node: Node) -> Iterator[None]:
+        """Pretend that nothing else calls its functions. There must be no edits meanwhile."""
+        real = {function: self.callers[function] for function in self.callees(node) if function in self.callers}
+        self.callers.update({function: {node: None} for function in real})
+        try:
+            yield
+        finally:
+            self.callers.update(real)
 
     def inner_nodes(self, nodes: Iterable[Node]) -> Iterator[Node]:
         """The nodes of all the functions that these reach."""
@@ -99,6 +118,9 @@ class CallGraph:
             elif is_recursive(function):  # so it may be all that still calls itself
                 del self.callers
                 return
+
+    def _called_by(self, function: Function) -> list[Function]:
+        return [callee for _, callee in self._calls_in(function)]
 
     def _calls_in(self, function: Function) -> list[tuple[Node, Function]]:
         return [(caller, callee) for caller in self.within(function) for callee in self.callees(caller)]

@@ -27,7 +27,15 @@ def origins(tensor: Tensor) -> list[Tensor]:
 def data_producers(node: Node) -> list[Node]:
     """The nodes that it takes tensors from, across a function's boundary too."""
     across = [reader.inputs[position] for reader, position in crossings(node)]
-    return [tensor.node for tensor in (*node.inputs, *across)]
+    return [*(tensor.node for tensor in (*node.inputs, *across)), *leaders(node)]
+
+
+def leaders(node: Node) -> list[Node]:
+    """Each variable of a loop may depend on all its inputs. To keep that linear, the others do so through the first."""
+    if node.op != ops.ARGUMENT or not isinstance(node.graph, Function) or origins(Tensor(node)):
+        return []
+    first = next(argument for argument in node.graph.arguments if not origins(Tensor(argument)))
+    return [] if first is node else [first]
 
 
 def crossings(node: Node) -> list[Use]:
@@ -39,8 +47,9 @@ def crossings(node: Node) -> list[Use]:
         return [Use(result, 0) for function in model.calls.callees(node) for result in function.results]
     assert isinstance(node.graph, Function)
     callers, position = model.calls.callers_of(node.graph), node.graph.positions[node]
-    if origins(Tensor(node)):
-        return [Use(caller, position + (caller.op in ops.BRANCHES)) for caller in callers]
+    if origins(Tensor(node)) or leaders(node):
+        uses = [Use(caller, position + (caller.op in ops.BRANCHES)) for caller in callers]
+        return [use for use in uses if use.position < len(use.reader.inputs)]
     return [Use(caller, each) for caller in callers for each in range(len(caller.inputs))]
 
 

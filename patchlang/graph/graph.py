@@ -159,7 +159,6 @@ class Graph:
         tensor.node.uses[use] = None
         node.former_inputs = node.former_inputs or {}
         node.former_inputs.setdefault(position, old)
-        self.model.rewirings.add(len(self.model.log))
         self.model.note(node)
 
     def swap_control(self, node: Node, old: Node | None, new: Iterable[Node]) -> None:

@@ -43,7 +43,7 @@ class Model:
         self.calls = CallGraph(self)
         self.origin: Origin | None = None  # who is editing
         self.log: list[Node] = []  # every change, for caches to catch up on
-        self.rewirings: set[int] = set()  # the places in the log where only an input changed
+        self.settled = 0  # how much of the log is from finished statements
         self.tally: Counter[str] = Counter()  # of nodes added and removed
         self.verbatim: set[Node] = set()  # nodes whose private attrs the patch has written out itself
         self.analyses: dict[type, Any] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import count, zip_longest
@@ -10,8 +10,6 @@ from typing import Any
 
 from ..graph import attrs, calls, dtypes, ops, shapes
 from ..graph.analysis import Interprocedural
-from ..graph.function import Function
-from ..graph.graph import Graph
 from ..graph.model import Model
 from ..graph.node import Node, Tensor
 from ..graph.schema import GraphDef
@@ -30,7 +28,6 @@ class Mirrored:
     ports: int
     unsettled: bool
     sources: list[Mirrored]
-    inputs: tuple[Tensor, ...] = ()  # as they were for this fact
     key: int = field(default_factory=lambda: next(_keys))
     shapes: list[Shape] | None = None  # until the worker has answered
     narrowed: bool = False  # by an input upstream: the claims hold, but the shapes may no longer fit
@@ -38,14 +35,12 @@ class Mirrored:
 
 
 class Mirror(Interprocedural[Mirrored]):
-    def __init__(self, model: Model, tf: TensorFlow, assumed: dict[Tensor, Shape] | None = None) -> None:
-        """`assumed` overrides the shapes of inputs, to try out others."""
+    def __init__(self, model: Model, tf: TensorFlow) -> None:
         super().__init__(model)
         self.tf = tf
-        self._assumed = assumed or {}
         self._key: int | None = None
-        self._has_shared_function = False
-        self._rewired: dict[Node, Mirrored] = {}  # facts that may still hold
+        self._outcomes: dict[Hashable, Mirrored] = {}  # of calls that share a function, by what they are given
+        self._opaque: set[Tensor] = set()  # of which a function is told the shape alone
         self._queue: list[tuple[Mirrored, list[Any]]] = []
 
     def close(self) -> None:
@@ -56,54 +51,20 @@ class Mirror(Interprocedural[Mirrored]):
             self._key = self.tf.open(GraphDef(versions=self.model.header.versions))
             self.facts.clear()
             self._queue.clear()
-
-    def _outdated(self, edited: list[Node]) -> list[Node | Graph]:
-        """Through a function's arguments, all its calls depend on what is before any of them.
-
-        So each edit would drop the facts of the whole graph. To spare them, a rewired node waits for `_keep_if_alike`.
-        """
-        if not self._has_shared_function:
-            return super()._outdated(edited)
-        others = []
-        for place, node in enumerate(edited, len(self.model.log) - len(edited)):
-            if place in self.model.rewirings and node in self.facts:
-                self._rewired[node] = self.facts[node]
-            elif node.live or self.model.calls.callees(node):  # the readers of one that is gone are logged too
-                others.append(node)
-        return super()._outdated(others)
-
-    def _keep_if_alike(self, fact: Mirrored) -> None:
-        """Keep a rewired node's fact if its new inputs, which must have facts, give it what the old ones did."""
-        node = fact.node
-        is_current = self.facts.get(node) is fact
-        changes = [(old, new) for old, new in zip(fact.inputs, node.inputs, strict=False) if old != new]
-        if is_current and all(self._is_alike(old, new) for old, new in changes):
-            fact.inputs = tuple(node.inputs)
-            for old, new in changes:
-                self._dependents[new.node].append(old.node)  # and so all that was worked out from it
-        else:
-            self._drop(super()._outdated([node]))
-
-    def _is_alike(self, old: Tensor, new: Tensor) -> bool:
-        before, now, shape = self.facts.get(old.node), self.facts.get(new.node), self._known(new)
-        is_data = new.dtype and new.dtype.kind == "float" and len(shape or ()) > 1  # shapes are made from other values
-        if not before or not now or not is_data or (old.dtype, self._known(old)) != (new.dtype, shape):
-            return False
-        return not before.fault and not now.fault and before.narrowed == now.narrowed
+            self._outcomes.clear()
 
     def _add(self, fact: Mirrored, claims: list[Shape]) -> None:
         op, settings, inputs, known = self._recipe(fact.node)
-        fact.inputs = tuple(fact.node.inputs)
-        if isinstance(function := fact.node.graph, Function) and fact.node.op == ops.ARGUMENT:
-            self._has_shared_function |= len(self.model.calls.callers.get(function, ())) > 1
-        known = [shapes.merged(*pair) for pair in zip_longest(known, claims)]
+        self._request(fact, op, settings, inputs, [shapes.merged(*pair) for pair in zip_longest(known, claims)])
+
+    def _request(
+        self, fact: Mirrored, op: str | None, settings: list[Any], inputs: list[Any], known: list[Shape]
+    ) -> None:
         types = [(tensor.dtype or dtypes.FLOAT32).enum for tensor in fact.node.outputs]
         self._queue.append((fact, [fact.key, op, settings, inputs, types, known]))
 
     def _recipe(self, node: Node) -> tuple[str | None, list[Any], list[Any], list[Shape]]:
         """The op, attrs and inputs that mirror a node, and shapes known beforehand. No op means a stand-in."""
-        if Tensor(node) in self._assumed:
-            return None, [], [], [self._assumed[Tensor(node)]]
         if node.op in ops.PLACEHOLDERS:
             return None, [], [], [self.model.declared_shape(node)]
         if node.weights is not None:
@@ -112,7 +73,7 @@ class Mirror(Interprocedural[Mirrored]):
             return None, [], [], [shape for _, shape in self.model.externs[node.op]]
         if node.op == ops.ARGUMENT or self.model.calls.callees(node):
             origins = [calls.origins(tensor) for tensor in node.outputs]
-            only = [tensors[0] for tensors in origins if len(tensors) == 1]
+            only = [tensors[0] for tensors in origins if len(tensors) == 1 and tensors[0] not in self._opaque]
             if origins and len(only) == len(origins) and (links := self._links(only)):
                 # Identity passes on more than a shape: constant values, and what is inside a handle.
                 return (
@@ -154,7 +115,8 @@ class Mirror(Interprocedural[Mirrored]):
         return fact.shapes[port] if fact.shapes and port < len(fact.shapes) else None
 
     def _flush(self) -> None:
-        queue, self._queue = self._queue, []
+        queue = self._queue[:]
+        self._queue.clear()  # in place, since copies of this mirror share it
         answers = self.tf.call("infer", self._key, [request for _, request in queue]) if queue else []
         for (fact, _), (found, error) in zip(queue, answers, strict=True):
             fact.shapes = [None if shape is None else tuple(shape) for shape in found]

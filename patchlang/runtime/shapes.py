@@ -6,7 +6,9 @@ believed unless an edit upstream may have changed the shape, in which case the n
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from copy import copy
 from itertools import zip_longest
 
 from ..diagnostics import MisfitError
@@ -18,10 +20,13 @@ from ..graph.shapes import Shape
 from .client import TensorFlow
 from .mirror import Mirror, Mirrored
 
+_DEEPEST = 50  # shared calls inside one another, each of which takes several of Python's frames
+
 
 class Shapes(Mirror):
-    def __init__(self, model: Model, tf: TensorFlow, assumed: dict[Tensor, Shape] | None = None) -> None:
-        super().__init__(model, tf, assumed)
+    def __init__(self, model: Model, tf: TensorFlow) -> None:
+        super().__init__(model, tf)
+        self._depth = 0
         self._trusted: list[tuple[Node, Use]] = []  # see `_mirror`
         self._doubted: set[Node] = set()  # unsettled through a cycle
         self._refuted: set[Node] = set()  # that are given other shapes than they claim
@@ -65,7 +70,8 @@ class Shapes(Mirror):
         new = set(nodes) - self._refuted
         self._refuted |= new
         self._doubted |= new
-        self._drop([*new])
+        self._outcomes.clear()
+        self._drop([*new, *(node.graph for node in new)])
         return bool(new)
 
     def _mirror(self, nodes: Sequence[Node]) -> list[Mirrored]:
@@ -74,12 +80,6 @@ class Shapes(Mirror):
         What comes round one is trusted at first. If that turns out wrong, all that was trusted is worked out again.
         """
         self._open()
-        self._catch_up()
-        if rewired := self._rewired:
-            self._rewired = {}
-            self._mirror([tensor.node for node in rewired for tensor in node.inputs])
-            for fact in rewired.values():
-                self._keep_if_alike(fact)
         self.prepare(nodes)
         while self._trusted:
             if wrong := self._misplaced_trust():
@@ -103,14 +103,24 @@ class Shapes(Mirror):
 
     def needs(self, node: Node) -> Sequence[Node]:
         former = [tensor.node for tensor in (node.former_inputs or {}).values()]
-        former += [_then_and_now(use)[0].node for use in calls.crossings(node) if use.reader.former_inputs]
+        crossings = [] if self.model.calls.is_shared(node) else calls.crossings(node)
+        former += [_then_and_now(use)[0].node for use in crossings if use.reader.former_inputs]
         return [*super().needs(node), *(each for each in former if each.op not in ops.BACK_EDGES)]
 
+    def _forget(self, edited: list[Node]) -> None:
+        self._outcomes.clear()
+        super()._forget(edited)
+
     def compute(self, node: Node) -> Mirrored:
+        if self.model.calls.is_shared(node):
+            return self._shared_call(node)
         crossings = calls.crossings(node)
+        leaders = [self.facts.get(leader) for leader in calls.leaders(node)]
         uses = [*(Use(node, position) for position in range(len(node.inputs))), *crossings]
         sources = [fact for reader, position in uses if (fact := self.facts.get(reader.inputs[position].node))]
-        unsettled = node.edited or node.is_draft or node in self._doubted or Tensor(node) in self._assumed
+        sources += filter(None, leaders)
+        unsettled = node.edited or node.is_draft or node in self._doubted
+        unsettled |= any(not leader or leader.unsettled for leader in leaders)
         if not unsettled:
             uses = [use for use in uses if use.reader.inputs[use.position].node.op not in ops.BACK_EDGES]
             self._trusted += [(node, use) for use in uses if not self._is_mirrored(use)]
@@ -124,6 +134,32 @@ class Shapes(Mirror):
         else:
             self._add(fact, self._carried(node) if node.op in ops.LOOPS else [])
         return fact
+
+    def _shared_call(self, node: Node) -> Mirrored:
+        """It gets the shapes that it would as the only call. Calls that are given the same are worked out once."""
+        uses = [Use(node, position) for position in range(len(node.inputs))]
+        if self._depth > _DEEPEST or not all(map(self._is_mirrored, uses)):
+            self._request(fact := Mirrored(node, len(node.outputs), True, []), None, [], [], [])
+            return fact
+        given = {need: self.facts[need] for need in self.needs(node) if need in self.facts}
+        key = (
+            (node.op, *self.model.calls.callees(node), *claimed(node)),
+            (node.edited or node.is_draft, node in self._doubted, *(self._upsets(node, use) for use in uses)),
+            *((given[t.node].narrowed, t.port, self._known(t) if _is_data(t) else given[t.node]) for t in node.inputs),
+        )
+        outcome = self._outcomes[key] = self._outcomes.get(key) or self._alone(node, given)
+        fact = Mirrored(node, outcome.ports, outcome.unsettled, [*given.values(), outcome], narrowed=outcome.narrowed)
+        links = [(outcome.key, port) for port in range(outcome.ports)]
+        self._request(fact, "IdentityN" if links else None, [], [(True, links)], [])
+        return fact
+
+    def _alone(self, call: Node, given: dict[Node, Mirrored]) -> Mirrored:
+        """Mirror the call's functions once more, with facts of their own."""
+        inner = copy(self)
+        inner.facts, inner._dependents, inner._trusted, inner._spared = dict(given), defaultdict(list), [], {}
+        inner._opaque, inner._depth = set(filter(_is_data, call.inputs)), self._depth + 1
+        with self.model.calls.alone(call):
+            return inner._mirror([call])[0]
 
     def _kept_claim(self, argument: Node, crossings: list[Use]) -> list[Shape]:
         """An argument has the shape that it claims for as long as all that is passed to it has."""
@@ -169,6 +205,12 @@ class Shapes(Mirror):
         if holds_shapes and new.node.op not in ops.INPUTS:
             return True
         return not shapes.implies(shape, self._known(old))
+
+
+def _is_data(tensor: Tensor) -> bool:
+    """Whether no shape is likely to be made from its value."""
+    is_small_constant = tensor.node.op == "Const" and tensor.node.weights is None
+    return tensor.dtype is not None and tensor.dtype.kind == "float" and not is_small_constant
 
 
 def _then_and_now(use: Use) -> tuple[Tensor, Tensor]:

@@ -140,13 +140,28 @@ def _expect(span: Span, claim: tree.Expect, reason: tree.Expr | None) -> tree.Ex
     return claim
 
 
+def _statements(_: Span, *statements: tree.Statement) -> list[tree.Statement]:
+    """One that renames or removes functions copies the library, so a run of them becomes one."""
+    joined: list[tree.Statement] = []
+    for statement in statements:
+        match joined[-1:], statement:
+            case [tree.RenameFunction() as run], tree.RenameFunction():
+                run.pairs += statement.pairs
+            case [tree.RemoveFunction() as run], tree.RemoveFunction():
+                run.names += statement.names
+            case _:
+                joined.append(statement)
+        joined[-1].span = joined[-1].span._replace(end=statement.span.end)
+    return joined
+
+
 def _listed(_: Span, *items: Any) -> list[Any]:
     return list(items)
 
 
 _RULES: dict[str, Callable[..., Any]] = {
-    "start": _listed,
-    "block": _listed,
+    "start": _statements,
+    "block": _statements,
     "add_node": _add_node,
     "after": lambda _, selector: (tree.AddAfter, selector),
     "before": lambda _, slot, selector: (tree.AddBefore, slot, selector),

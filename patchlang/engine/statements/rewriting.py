@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from ...diagnostics import InputError, MisfitError, located
+from ...diagnostics import MisfitError, located
 from ...edit import drafts, merging, signatures
 from ...edit.literals import show
 from ...edit.placing import Site, check_name, pending, place
@@ -136,33 +136,33 @@ def remove(statement: tree.Remove, scope: Scope) -> None:
     scope.job.editor.remove([own_node(match) for match in each(statement.selector, scope, statement)])
 
 
-def _library_name(name: tree.Literal, scope: Scope) -> str:
-    if name.value not in (library := scope.job.model.library):
+def _library_name(name: tree.Literal, library: Collection[str]) -> str:
+    if name.value not in library:
         hint = did_you_mean(str(name.value), library)
         raise MisfitError(f"there is no function {name.value}", hint, span=name.span)
     return str(name.value)
 
 
 def rename_function(statement: tree.RenameFunction, scope: Scope) -> None:
-    job, renamed, taken = scope.job, dict[str, str](), set[str]()
+    job = scope.job
+    former = {name: name for name in job.model.library}
     for name, to in statement.pairs:
-        old, new = _library_name(name, scope), str(to.value)
-        if not new or new in taken or job.model.definition(new):
+        old, new = _library_name(name, former), str(to.value)
+        if not new or new in former or new in job.model.registered:
             hint = "an op or a function has that name" if new else None
             raise MisfitError(f'a function cannot be named "{new}"', hint, span=to.span)
-        if old in renamed:
-            raise InputError(f"{old} is renamed twice", span=name.span)
-        renamed[old] = new
-        taken.add(new)
+        former[new] = former.pop(old)
+    renamed = {old: new for new, old in former.items() if old != new}
     merging.rename_functions(job.model, renamed)
     job.called = {renamed.get(name, name) for name in job.called}
 
 
 def remove_function(statement: tree.RemoveFunction, scope: Scope) -> None:
-    model, names = scope.job.model, [_library_name(name, scope) for name in statement.names]
-    for name in names:
+    model = scope.job.model
+    names = {_library_name(name, model.library): name.span for name in statement.names}
+    for name, span in names.items():
         if callers := model.calls.callers_of(model.function(name)):
-            raise MisfitError(f"{name} is still called by {listing(callers)}")
+            raise MisfitError(f"{name} is still called by {listing(callers)}", span=span)
     model.remove_functions(set(names))
 
 
