@@ -79,16 +79,26 @@ def test_contents(net, cli, name, text, command, message):
     assert code == 2 and message in err
 
 
-def test_functions_that_double_are_not_inlined():
+def doubling(depth):
+    """Each function calls the next twice."""
     graph, floats = graph_of(placeholder), [{"name": "x", "type": 1}]
-    for level in range(40):
+    for level in range(depth):
         op, result = (f"f{level - 1}", "y") if level else ("Neg", "y")
         typed = {"op": op, "attr": {} if level else {"T": {"type": 1}}}
         body = [{"name": "a", "input": ["x"], **typed}, {"name": "b", "input": [f"a:{result}:0"], **typed}]
         signature = {"name": f"f{level}", "input_arg": floats, "output_arg": [{"name": "y", "type": 1}]}
         graph.library.function.add(signature=signature, node_def=body, ret={"y": "b:y:0"})
-    graph.node[-1].CopyFrom(v1.NodeDef(name="y", op="f39", input=["x"]))
-    assert "1,000,000" in refusal(graph, "inline functions", 1)
+    graph.node[-1].CopyFrom(v1.NodeDef(name="y", op=f"f{depth - 1}", input=["x"]))
+    return graph
+
+
+def test_functions_that_double_are_not_inlined():
+    assert "1,000,000" in refusal(doubling(40), "inline functions", 1)
+
+
+@pytest.mark.parametrize(("depth", "shape"), [(40, "[-1, 4]"), (300, "[...]")])
+def test_shapes_are_followed_into_functions_that_double(depth, shape, cli):
+    assert f" y = f{depth - 1}(x) -> float32{shape}" in cli("inspect", save(doubling(depth)), "--nodes")[1]
 
 
 def test_passes_leave_what_is_too_large():

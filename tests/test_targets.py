@@ -46,6 +46,23 @@ def test_the_verdict_on_a_type_is_the_converters(target, op, dtype, works, cli):
     assert (cli("check", "model.pb", "--target", target)[0] == 0) == works
 
 
+@pytest.mark.parametrize(
+    ("define", "works"),
+    [
+        (lambda x: tf.cast(tf.cast(x * 9, tf.int32) @ tf.reshape(tf.range(8), [4, 2]), tf.float32), False),
+        (lambda x: tf.space_to_batch(tf.reshape(x, [1, 2, 2, 1, 1]), [2, 2, 1], [[0, 0]] * 3), False),
+        (lambda x: tf.gather(x, tf.image.non_max_suppression(x, x[:, 0] ** 2, 1, 0.5, 0.0)), True),
+        (lambda x: tf.math.xlogy(x, x * x + 1), True),
+    ],
+)
+def test_the_verdict_on_a_rare_op_is_the_converters(define, works, cli):
+    case = targets.Case(
+        "rare", Path(save(graph_of(lambda: define(placeholder(shape=(1, 4)))))).resolve(), "x", [1, 4], "y"
+    )
+    assert (targets.failures(case, "tflite", [case.path]) == [None]) == works
+    assert (cli("check", "model.pb", "--target", "tflite")[0] == 0) == works
+
+
 @pytest.mark.parametrize("target", built_in())
 def test_a_fix_binds_dropout_and_keeps_the_outputs(target, net, cli):
     options = ["--target", target, "--input", "image: [1, 32, 32, 3]", "--output", "probs"]

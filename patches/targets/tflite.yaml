@@ -16,11 +16,13 @@ ops: >
   GreaterEqual Less LessEqual LogicalAnd LogicalOr LogicalNot Select SelectV2 Where IsNan Reshape Squeeze ExpandDims
   Transpose Concat ConcatV2 Pack Unpack Split SplitV Slice StridedSlice Pad PadV2 MirrorPad Tile ReverseV2
   ReverseSequence Gather GatherV2 GatherNd ScatterNd OneHot Unique SparseToDense SegmentSum UnsortedSegment*
-  SpaceToDepth DepthToSpace SpaceToBatchND BatchToSpaceND BroadcastTo BroadcastArgs MatrixDiag* MatrixSetDiag* Shape
+  SpaceToDepth DepthToSpace SpaceToBatchND BatchToSpaceND BroadcastTo BroadcastArgs MatrixSetDiag* Shape
   ShapeN Size Rank Fill Range ZerosLike OnesLike ResizeBilinear ResizeNearestNeighbor NonMaxSuppressionV4
   NonMaxSuppressionV5 FakeQuantWithMinMax* RandomUniform RandomStandardNormal Multinomial RFFT RFFT2D ComplexAbs Real
   Imag TensorListFromTensor TensorListGetItem TensorListSetItem TensorListStack TensorListReserve TensorListLength
-  HashTableV2 LookupTableFindV2 LookupTableImportV2 LookupTableSizeV2 Bucketize BitwiseXor RightShift
+  HashTableV2 LookupTableFindV2 LookupTableImportV2 LookupTableSizeV2 Bucketize BitwiseXor RightShift MatrixDiag
+  MatrixDiagV2 MatrixDiagV3 NonMaxSuppressionV3 QuantizeAndDequantizeV2 QuantizeAndDequantizeV4 ToBool Inv Rint IsFinite
+  IsInf TruncateDiv Xdivy Xlogy Xlog1py L2Loss Roll
 
 accepts:
   - Mul(Mul(0.5, $x), Erfc(Mul(Neg($x), Const())))
@@ -42,6 +44,12 @@ rules:
       Conv2D|DepthwiseConv2dNative|Pad|MaxPool|AvgPool|Relu|Relu6|LeakyRelu|Elu|Selu|Softplus|Erf|Sigmoid(T=bfloat16)
       | MatMul|BatchMatMul*|AddV2|BiasAdd|Sub|Mul|RealDiv|Tanh|Softmax|Mean|Exp|Rsqrt|ConcatV2(T=bfloat16)
       | GatherV2(Tparams=bfloat16)
+  - cause: a product of matrices of whole numbers
+    select: MatMul|BatchMatMul|BatchMatMulV2(T=int32|int64)
+  - cause: a SpaceToBatchND over three axes
+    select: SpaceToBatchND(_, $block) where size($block) > 2
+  - cause: a Roll whose sizes are not known
+    select: Roll() where size(_) < 0
   - cause: an Einsum whose sizes are not known
     select: Einsum() where size(_) < 0 or len(_.inputs) != 2
     mend: use "std/lower/einsum"

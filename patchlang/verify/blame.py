@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from ..diagnostics import CheckError
@@ -14,7 +14,8 @@ from ..wording import shortened
 from . import measures
 from .bench import Bench
 from .claims import Feed
-from .comparison import Comparison, Finding
+from .comparison import Comparison
+from .findings import Finding
 from .lineage import Pair
 from .trial import Trial, is_fetchable
 
@@ -38,8 +39,9 @@ class Blame:
         previous, culprit = history[good], history[bad]
         origin, notes = next(iter(culprit.origins.values()), None), []
         start = self._counterpart(before, previous, old)
-        if start and (tried := self._compare(previous, culprit, start)) and tried[1].at:
-            tensor, error = self._first_divergence(*tried, culprit)
+        tried = self._compare(previous, culprit, start) if start else None
+        if tried and tried[1].at and (divergence := self._first_divergence(*tried, culprit)):
+            tensor, error = divergence
             origin = nearest_origin(tensor.node, [culprit]) or origin
             notes.append(
                 f"the first tensor that differs is {tensor}" + (f", by {error:.2g}" if error < float("inf") else "")
@@ -58,20 +60,39 @@ class Blame:
                 return comparison, comparison.judge(Pair(old, new), self._tolerance)
         return None
 
-    def _first_divergence(self, comparison: Comparison, finding: Finding, culprit: Snapshot) -> tuple[Tensor, float]:
+    def _first_divergence(
+        self, comparison: Comparison, finding: Finding, culprit: Snapshot
+    ) -> tuple[Tensor, float] | None:
+        """None if the samples show none, as when a change was found on other values."""
         trial = comparison.trial
         assert trial.old and finding.at
-        sites, sample = list(_sites(trial, finding.at.new, culprit)), trial.samples[finding.sample % len(trial.samples)]
+        end = finding.at.new
+        sites, sample = list(_sites(trial, end, culprit)), trial.samples[finding.sample % len(trial.samples)]
+        errors: dict[Tensor, float] = {}
+        agreeing: set[Node] = set()
+
+        def lasting(among: Iterable[Tensor]) -> Tensor | None:
+            """A difference that later ops undo is meant, as where a scale has moved into a kernel."""
+            open_ = set(walk.reach([end.node], lambda node: [] if node in agreeing else walk.earlier(node)))
+            return next((tensor for tensor in among if tensor.node in open_), None)
+
         with suppress(CheckError):
             for start in range(0, len(sites), _CHUNK):
                 olds, news = zip(*sites[start : start + _CHUNK], strict=True)
+                earlier = list(errors)
                 for tensor, old, new in zip(
                     news, trial.old.run(sample, olds), trial.new.run(sample, news), strict=True
                 ):
                     limit = measures.default_tolerance(old, new) if self._tolerance is None else self._tolerance
                     if (error := measures.distance(old, new)) > limit:
-                        return tensor, error
-        return finding.at.new, finding.error or float("inf")
+                        errors[tensor] = error
+                    else:
+                        agreeing.add(tensor.node)
+                if earlier and lasting(earlier):
+                    break
+        if first := lasting(errors):
+            return first, errors[first]
+        return None if agreeing and not errors else (end, finding.error or float("inf"))
 
 
 def _sites(trial: Trial, end: Tensor, culprit: Snapshot) -> Iterator[Pair]:

@@ -18,8 +18,9 @@ from . import measures, randomness
 from .bench import Bench
 from .blame import nearest_origin, node_named
 from .claims import Feed
-from .comparison import Comparison, Status
+from .comparison import Comparison
 from .feeds import Scale
+from .findings import Status
 from .freed import try_freed_dimensions
 from .lineage import Pair
 from .streams import Stream

@@ -2,42 +2,27 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
 from ..diagnostics import PatchlangError
-from ..graph import arrays, attrs, calls
+from ..graph import calls
 from ..graph.arrays import Array
 from ..graph.node import Tensor
 from ..graph.snapshot import Ref
 from ..runtime.process import RunError
 from ..wording import listing
-from . import branches, measures, randomness
+from . import branches, measures, parts, randomness, rounding, stubs, suppression
 from .bench import Bench
 from .claims import Feed
 from .feeds import Scale
+from .findings import Finding, compared, measured
 from .lineage import Lineage, Pair
 from .opening import namesakes, opened
 from .trial import Side, Trial, is_fetchable
 from .witnesses import Witnesses
-
-Status = Literal["unchanged", "changed", "unchecked", "new", "gone"]
-
-
-@dataclass
-class Finding:
-    status: Status
-    error: float | None = None  # the largest relative difference, if that is a number
-    detail: str | None = None
-    at: Pair | None = None  # where a change shows
-    sample: int = 0  # where it is worst
-    notes: list[str] = field(default_factory=list)
-    needs_inputs: bool = False  # whether it is unchecked for the lack of better ones
-    is_late: bool = False  # whether a change shows only after other runs
 
 
 class Comparison:
@@ -72,10 +57,15 @@ class Comparison:
             cause = f" ({fault.message})" if fault else ""
             return Finding("unchecked", detail=f"the original does not run{cause}, so there is nothing to compare with")
         finding = self._by_values(old, pair, tolerance)
+        if finding.error and tolerance is None:
+            is_changed = finding.status == "changed"
+            finding = (
+                self._by_quantisers(old, pair, finding) if is_changed else parts.judge(self.trial, old, pair)
+            ) or finding
         if finding.status != "changed":
-            finding = self._by_stubs(old, pair, tolerance) or finding
+            finding = stubs.judge(self.trial, old, pair, tolerance) or finding
         if finding.status == "unchanged":
-            finding = self._by_branches(old, pair, tolerance) or finding
+            finding = self._by_branches(old, pair, tolerance) or self._by_boxes(old, pair, tolerance) or finding
         if finding.status != "changed" and (refusal := self.trial.refusal):
             return Finding("changed", detail=f"it takes fewer indices than it did ({refusal.message})")
         # A small mask is often drawn twice in a row, so it takes more runs to be sure that a change is one.
@@ -89,7 +79,7 @@ class Comparison:
 
     def _by_values(self, side: Side, pair: Pair, tolerance: float | None) -> Finding:
         """The tensor's own values decide, unless they are weak on some sample: saturated, constant or discrete."""
-        own = self._measure(side, pair, tolerance)
+        own = measured(self.trial, side, pair, tolerance)
         values = side[pair.old]
         weak, why = measures.weak_samples(values)
         # Rounding can tip a few near ties, as of an ArgMax over an image.
@@ -116,11 +106,13 @@ class Comparison:
         witnesses = self._witnesses.find(pair.old)
         self.trial.new.fetch(witness.new for witness in witnesses)
         witnesses = list(dict.fromkeys(self._unbypassed(side, witness, tolerance) for witness in witnesses))
-        findings = [self._measure(side, witness, tolerance) for witness in witnesses]
+        findings = [measured(self.trial, side, witness, tolerance) for witness in witnesses]
         changed = next((finding for finding in findings if finding.status == "changed"), None)
         if strong and not changed:
             return own
-        if strong and any(self._measure(side, each, tolerance, strong).status == "changed" for each in witnesses):
+        if strong and any(
+            measured(self.trial, side, each, tolerance, strong).status == "changed" for each in witnesses
+        ):
             return own
         if changed and changed.at:
             changed.notes.append(f"its own values are {why}, so this is measured at {changed.at.new}")
@@ -134,6 +126,20 @@ class Comparison:
             own.notes.append(f"its own values are {why}, so {witnesses[0].new} is compared too")
         return own
 
+    def _by_quantisers(self, side: Side, pair: Pair, changed: Finding) -> Finding | None:
+        if _is_called(rounding.QUANTISERS, side):
+            inner = self._within_calls(pair, True, None)
+            return inner if inner and inner.status == "unchanged" else None
+        if step := rounding.tipping(self.trial, side, [pair, changed.at or pair], self._witnesses.follows_the_data):
+            note = f"rounding tips values over the steps of quantisers such as {step}; between those, all agrees"
+            return Finding("unchanged", changed.error, notes=[note])
+        return None
+
+    def _by_boxes(self, side: Side, pair: Pair, tolerance: float | None) -> Finding | None:
+        if _is_called(suppression.SUPPRESSORS, side) and (inner := self._within_calls(pair, False, tolerance)):
+            return inner if inner.status == "changed" else None
+        return suppression.judge(self.trial, side, pair, tolerance)
+
     def _by_branches(self, side: Side, pair: Pair, tolerance: float | None) -> Finding | None:
         """Forces an edited branch that no sample takes. An edit may rely on the condition, so this cannot convict."""
         trial = self.trial
@@ -143,12 +149,12 @@ class Comparison:
             return None
         olds, news = ({ends[index]: value for ends, value in forced.items()} for index in (0, 1))
         try:
-            old = trial.run_from(side, trial.samples[0], olds, pair.old)
+            old = trial.run_from(side, trial.samples[0], olds, [pair.old])
         except RunError:
             return None
         with suppress(RunError):
-            new = trial.run_from(trial.new, trial.samples[0], news, pair.new)
-            if compared(pair, [old], [new], tolerance).status == "unchanged":
+            new = trial.run_from(trial.new, trial.samples[0], news, [pair.new])
+            if compared(pair, old, new, tolerance).status == "unchanged":
                 return None
         detail = f"no sample takes the edited branch at {listing(list(news), most=2)}; forced, it gives other values"
         return Finding("unchecked", detail=detail, needs_inputs=True)
@@ -191,7 +197,7 @@ class Comparison:
         same = self.trial.lineage.before.tensor(witness.new.ref)
         if same and same != witness.old and same.node in side.session.nodes and is_fetchable(same):
             earlier = Pair(same, witness.new)
-            return earlier if self._measure(side, earlier, tolerance).status == "unchanged" else witness
+            return earlier if measured(self.trial, side, earlier, tolerance).status == "unchanged" else witness
         return witness
 
     def _by_tail(self, side: Side, pair: Pair, witnesses: list[Pair], own: Finding, tolerance: float | None) -> Finding:
@@ -207,65 +213,12 @@ class Comparison:
             return Finding("unchecked", detail=detail, needs_inputs=True)
         return own
 
-    def _measure(self, side: Side, pair: Pair, tolerance: float | None, samples: list[int] | None = None) -> Finding:
-        olds, news = side[pair.old], self.trial.new[pair.new]
-        samples = list(range(len(olds))) if samples is None else samples
-        finding = compared(pair, olds, news, tolerance, samples)
-        # On some inputs a model amplifies rounding. A user's own tolerance holds all the same.
-        while tolerance is None and finding.status == "changed" and len(samples) > 1 and finding.error:
-            index = finding.sample
-            if not measures.is_within_noise(olds[index], news[index], self._nudged(side, pair.old, index)):
-                break
-            samples = [other for other in samples if other != index]
-            finding = compared(pair, olds, news, tolerance, samples)
-            finding.notes.append(f"sample {index + 1} is set aside: on it, rounding alone moves the original as much")
-        return finding
 
-    def _nudged(self, side: Side, old: Tensor, index: int) -> Array:
-        """The original's value when a sample's floats are a little off."""
-        feeds = side.feeds(self.trial.samples[index])
-        return side.session.run({tensor: measures.nudged(value) for tensor, value in feeds.items()}, [old])[0]
-
-    def _by_stubs(self, side: Side, pair: Pair, tolerance: float | None) -> Finding | None:
-        """An op that cannot run here gives the same values only if it is the same op on the same inputs."""
-        trial, copies = self.trial, (side.session.copy, self.trial.new.session.copy)
-        if not any(copy.changes["stubbed"] for copy in copies):
-            return None
-        olds = {node.id: node for node in trial.stubs_behind([pair.old])}
-        strangers = [node for copy in copies for node in copy.changes["faked"]]
-        for new in trial.stubs_behind([pair.new]):
-            old = olds.pop(new.id, None)
-            if old is None or len(old.inputs) != len(new.inputs) or not attrs.same_settings(old, new):
-                strangers.append(new)
-                continue
-            for inputs in [pair for pair in map(Pair, old.inputs, new.inputs) if all(map(is_fetchable, pair))]:
-                if (finding := self._measure(side, inputs, tolerance)).status == "changed":
-                    finding.notes.append(f"this is measured at {inputs.new}, an input of {new.described}")
-                    return finding
-        # A stub that is gone is no loss if an input has taken its place.
-        for tensor in [t for old in olds.values() for t in old.outputs if t.uses and t in copies[0].feeds]:
-            if (successor := trial.lineage.successor(tensor)) and successor not in copies[1].feeds:
-                strangers.append(tensor.node)
-        if not strangers:
-            return None
-        return Finding("unchecked", detail=f"{strangers[0].described} cannot run here; what is round it is unchanged")
-
-
-def compared(
-    pair: Pair, olds: Sequence[Array], news: Sequence[Array], tolerance: float | None, samples: list[int] | None = None
-) -> Finding:
-    errors = measures.distances(olds, news)
-    worst = max(samples or range(len(errors)), key=errors.__getitem__)
-    old, new, error = olds[worst], news[worst], errors[worst]
-    is_retyped = pair.old.dtype is not pair.new.dtype and (tolerance is None or math.isinf(error))
-    if old.shape != new.shape or is_retyped:
-        detail = f"it was {arrays.type_text(old)} and is {arrays.type_text(new)}"
-        return Finding("changed", None, detail, pair, worst)
-    if math.isinf(error):
-        detail = "its strings differ" if old.dtype == object else "it has NaN or infinity in other places"
-        return Finding("changed", None, detail, pair, worst)
-    limit = measures.default_tolerance(old, new) if tolerance is None else tolerance
-    return Finding("unchanged", error) if error <= limit else Finding("changed", error, None, pair, worst)
+def _is_called(kinds: Collection[str], side: Side) -> bool:
+    """Whether one of these ops runs inside a function."""
+    model = side.session.model
+    holders = {graph for graph in model.graphs()[1:] if any(map(graph.by_op.get, kinds))} if model.library else set()
+    return bool(holders) and not holders.isdisjoint(model.calls.reached_by(filter(calls.is_call, side.session.nodes)))
 
 
 def _differ_rarely(olds: Sequence[Array], news: Sequence[Array]) -> bool:

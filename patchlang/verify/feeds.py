@@ -20,7 +20,7 @@ from ..runtime.shapes import Shapes
 from .claims import Feed
 from .demands import demanded
 from .encoded import encoded
-from .hints import Hint, hint_for
+from .hints import Hint, hint_for, is_sound
 from .marks import WIDE
 from .sizes import Template
 
@@ -46,7 +46,8 @@ class InputMaker:
         likely = None if shapes.is_known(self.declared) else demanded(tensor, inferred)
         self.hint = hint_for(tensor, Template(self.declared, likely), inferred)
         declared = () if self.declared is None and self.hint.is_scalar else self.declared
-        self.template = Template(declared, (-1,) if self.dtype is dtypes.STRING else likely)
+        likely = (-1,) if self.dtype is dtypes.STRING else likely
+        self.template = Template(declared, likely, not shapes.is_known(declared) and is_sound(tensor))
 
     def draw(self, shape: tuple[int, ...], scale: Scale, turn: int = 0) -> Array:
         # By name, so that the values do not hang on the order of the nodes.
@@ -104,7 +105,9 @@ def _numbers(hint: Hint, dtype: dtypes.DType, shape: tuple[int, ...], scale: Sca
     if dtype.storage in ("uint8", "int8"):  # pixels, or quantised values
         limits = np.iinfo(dtype.storage)
         return rng.integers(limits.min, limits.max // (8 if scale is Scale.UNIT else 1) + 1, shape)
-    low, high = {Scale.POSITIVE: (1, 3), Scale.WIDE: (-100, 100), Scale.FINE: (0, 2)}.get(scale, (0, 8))
+    # More than a few numbers are no sizes, so they can be large enough to overflow a narrower type.
+    most = 100 if math.prod(shape) <= 8 else np.iinfo(dtype.storage).max if "16" in dtype.storage else 1000
+    low, high = {Scale.POSITIVE: (1, 3), Scale.WIDE: (-most, most), Scale.FINE: (0, 2)}.get(scale, (0, 8))
     return rng.integers(max(low, 0) if dtype.storage.startswith("u") else low, high, shape)
 
 
@@ -123,9 +126,9 @@ def fitted(feed: Feed, index: int, source: InputMaker) -> tuple[Array, str | Non
     given = feed.value.read(file) if file else feed.value
     try:
         if isinstance(given, media.Recording) and source.dtype is dtypes.STRING and given.encoded:
-            given, shape = given.encoded, shapes.merged(*source.template)
+            given, shape = given.encoded, source.template.shape
         elif isinstance(given, media.Recording):
-            shape = shapes.merged(*source.template) if shape is None else shape
+            shape = source.template.shape if shape is None else shape
             if isinstance(given, media.Sound) and source.dtype.kind == "int":  # as the file has them
                 given = given * 32768
         value = sample = to_array(given)

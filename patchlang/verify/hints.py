@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph import attrs, calls, dropout, dtypes, liveness, ops, shapes, walk
+from ..graph import attrs, calls, dropout, dtypes, liveness, ops, walk
 from ..graph.arrays import Array
 from ..graph.model import Model
 from ..graph.node import Node, Tensor, Use
@@ -22,6 +22,7 @@ from .sizes import Template
 
 _EQUALITIES = frozenset({"Equal", "NotEqual"})
 _GATHERS = frozenset({"Gather", "GatherV2", "ResourceGather"})
+_SPECTRA = ("RFFT", "FFT", "AudioSpectrogram")
 _DECODERS = re.compile("Decode|Parse|StringToNumber|LookupTable")
 _STEPS = re.compile(
     r"Identity|Cast|Add(V2)?|Sub|Mul|RealDiv|M..imum|Less\w*|Greater\w*|Logical\w+|Enter|Merge|Switch|NextIteration"
@@ -31,6 +32,7 @@ _MOST_WORDS = 1000
 _KEEP = re.compile(r"keep", re.IGNORECASE)
 _RATE = re.compile(r"drop|learning_phase|(?<![a-z])training|is_?train(?!e)", re.IGNORECASE)
 _MODE = re.compile(f"{_KEEP.pattern}|{_RATE.pattern}|phase", re.IGNORECASE)
+_SOUND = re.compile(r"audio|wav|pcm|speech|sound|input_values", re.IGNORECASE)
 _SIZE = re.compile(r"size|shape|width|height", re.IGNORECASE)
 
 
@@ -68,7 +70,7 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
     padding = next((value for use in uses if (value := _compared_with(use)) is not None), None)
     if limits := [limit for use in uses if (limit := _index_limit(use, inferred))]:
         return Hint(bounds=(0, min(limits)), is_whole=True, padding=padding or 0)
-    shape = shapes.merged(*template)
+    shape = template.shape
     is_short = shape is None or (len(shape) < 2 and -1 not in shape)
     if is_short and _SIZE.search(name.rpartition("/")[2]) and "batch" not in name:
         return Hint(bounds=(24, 40), is_whole=True, is_scalar=True)
@@ -77,6 +79,14 @@ def hint_for(tensor: Tensor, template: Template, inferred: Shapes) -> Hint:
     if _may_be_scalar(shape) and dtype.kind == "float" and _steers_a_loop(tensor):
         return Hint(bounds=(0.5, 0.8), is_scalar=True)  # whether it is a step or a factor, the loop then ends
     return Hint(padding=padding, marks=numeric_marks(tensor, Values(inferred), is_short))
+
+
+def is_sound(tensor: Tensor) -> bool:
+    """Whether it may be a waveform, of which a short one would make a single frame or none."""
+    if not tensor.dtype or not (tensor.dtype.kind == "float" or tensor.dtype.name == "int16"):
+        return False
+    has_spectrum = any(graph.by_op.get(op) for graph in tensor.node.graph.model.graphs() for op in _SPECTRA)
+    return has_spectrum or _SOUND.search(tensor.node.name) is not None
 
 
 def second_value(tensor: Tensor) -> float | None:

@@ -181,7 +181,9 @@ class Inputs:
         if tensor.ref in sample.shapes:
             template = Template(sample.shapes[tensor.ref])
         elif old and self._is_input(old) and not shapes.is_known(template.declared):  # it must suit the original too
-            template = template._replace(declared=shapes.merged(template.declared, self._bench.source(old).declared))
+            was = self._bench.source(old)
+            declared = shapes.merged(template.declared, was.declared)
+            template = Template(declared, template.likely, template.is_sound or was.template.is_sound)
         shape = sample.guess.fill(template)
         sample.drawn[tensor] = template
         if not is_modest(template, shape, source.dtype is dtypes.STRING):

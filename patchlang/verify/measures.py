@@ -10,7 +10,7 @@ import numpy as np
 from ..graph import arrays
 from ..graph.arrays import Array
 
-_DEFAULT_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
+COARSE = {"float16": 1e-2, "bfloat16": 5e-2}  # types with a tolerance of their own
 _DEFAULT_TOLERANCE = 1e-4
 _LEAST_SPREAD = 1e-2  # values that vary less would keep most faults within the tolerance
 _NEAR = 1e-3
@@ -24,7 +24,7 @@ def is_float(value: Array) -> bool:
 def default_tolerance(old: Array, new: Array) -> float:
     if not is_float(old) or not is_float(new):
         return 0.0
-    return _DEFAULT_TOLERANCES.get(old.dtype.name, _DEFAULT_TOLERANCE)
+    return COARSE.get(old.dtype.name, _DEFAULT_TOLERANCE)
 
 
 def magnitude(value: Array) -> float:

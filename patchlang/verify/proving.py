@@ -14,13 +14,14 @@ from ..edit.literals import show
 from ..graph.arrays import Array
 from ..graph.snapshot import Ref, Snapshot
 from ..runtime.data import DataSet
+from ..syntax.library import library
 from ..wording import counted, listing
 from . import measures
 from .blame import Blame
 from .check import Check
 from .claims import Claim, Equals, Feed, Unchanged
-from .comparison import Finding
 from .feeds import Scale
+from .findings import Finding
 from .lineage import Pair
 from .trial import Trial
 
@@ -89,13 +90,17 @@ def _changed(check: Check, claim: Unchanged, feeds: Mapping[Ref, Feed], changed:
     name = str(pair.new) if str(pair.old) == str(pair.new) else f"{pair.new} (once {pair.old})"
     how = f": {finding.detail}" if finding.detail else f", by {finding.error:.2g} of its largest value"
     others = [str(other.new) for other in changed if other != pair]
+    passing, source = (
+        _passing([None if each.is_late else each.error for each in changed.values()]),
+        claim.span.source.name,
+    )
     blame = Blame(check.bench, feeds, claim.tolerance)  # which goes by single runs
     return CheckError(
         f"{name} has changed{how}",
         *finding.notes,
         *([] if finding.is_late else blame.notes(claim.before, claim.graph, pair.old)),
         f"{listing(others)} {'has' if len(others) == 1 else 'have'} changed too" if others else None,
-        _passing([None if each.is_late else each.error for each in changed.values()]),
+        f"{passing}, in a copy of {library()[source]}" if passing and source in library() else passing,
     )
 
 

@@ -14,6 +14,7 @@ from ..graph.snapshot import MAX_GRAPH_BYTES
 
 _MAX_ELEMENTS = 2**24  # of an input whose size is ours to choose
 _MAX_STRINGS = 2**12
+_SECOND = 16_000  # of sound
 _USUAL_SIZES = (32, 224, 256, 28, 299, 128, 3, 1, 512, 10)
 
 
@@ -22,6 +23,11 @@ class Template(NamedTuple):
 
     declared: Shape
     likely: Shape = None  # judged by its readers
+    is_sound: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        return shapes.merged(self.declared, self.likely)
 
 
 class Guess(NamedTuple):
@@ -35,6 +41,10 @@ class Guess(NamedTuple):
     def fill(self, template: Template) -> tuple[int, ...]:
         shape = shapes.merged(template.declared, template.likely if self.rank is None else (-1,) * self.rank)
         dims = (-1, -1) if shape is None else shape
+        is_waveform = template.is_sound and -1 in dims and max(dims) <= 2 and len(dims) <= 3
+        if is_waveform and not self.size and not self.last:
+            time = 1 if dims[1:2] == (-1,) else dims.index(-1)
+            dims = (*dims[:time], _SECOND, *dims[time + 1 :])
         return tuple(self._size(axis, dims) if size < 0 else size for axis, size in enumerate(dims))
 
     def _size(self, axis: int, dims: tuple[int, ...]) -> int:

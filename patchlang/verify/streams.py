@@ -18,7 +18,8 @@ from ..runtime.process import RunError
 from ..wording import counted
 from . import measures
 from .bench import Bench
-from .comparison import Comparison, Finding, compared
+from .comparison import Comparison
+from .findings import Finding, compared
 from .lineage import Pair
 from .trial import Side
 

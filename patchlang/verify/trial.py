@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -23,7 +23,7 @@ from .bench import Bench
 from .claims import Feed
 from .feeds import Scale
 from .inputs import Inputs, Sample
-from .lineage import Lineage
+from .lineage import Lineage, Pair
 from .sizes import Guess, Guesses, Template
 
 _LEAST_PATIENCE = 10.0  # seconds
@@ -160,10 +160,20 @@ class Trial:
         else:
             raise new_values
 
-    def run_from(self, side: Side, sample: Sample, values: Mapping[Tensor, Array], output: Tensor) -> Array:
-        """An output when tensors inside the graph are given these values."""
+    def run_from(
+        self, side: Side, sample: Sample, values: Mapping[Tensor, Array], ends: Sequence[Tensor]
+    ) -> list[Array]:
+        """The ends, when tensors inside the graph are given these values."""
         feeds = {**side.feeds(sample), **values}
-        return self.bench.session(side.session.model, [output], feeds).run(feeds, [output])[0]
+        return self.bench.session(side.session.model, ends, feeds).run(feeds, ends)
+
+    def kept(self, output: Tensor, kinds: Collection[str]) -> list[Pair]:
+        """The nodes of these ops behind an output of the original, each with such a node that has taken its place."""
+        if not self.old or not any(map(self.lineage.before.main.by_op.get, kinds)):
+            return []
+        olds = [Tensor(node) for node in walk.reach([output.node], self.old.session.producers) if node.op in kinds]
+        pairs = [Pair(old, new) for old in olds if (new := self.lineage.successor(old, self.new.session.nodes))]
+        return [pair for pair in pairs if pair.new.node.op in kinds and all(map(is_fetchable, pair))]
 
     def switches(self) -> list[Tensor]:
         session = (self.old or self.new).session

@@ -119,12 +119,9 @@ class Witnesses:
             tries.append((0, [value if gap is None else np.full_like(value, gap) for value, gap in stirred]))
         for index, values in tries:
             with suppress(RunError):
-                old = self._trial.run_from(
-                    self._old, samples[index], dict(zip(old_ends, values, strict=True)), output.old
-                )
-                new = self._trial.run_from(
-                    self._new, samples[index], dict(zip(new_ends, values, strict=True)), output.new
-                )
+                olds, news = (dict(zip(ends, values, strict=True)) for ends in (old_ends, new_ends))
+                (old,) = self._trial.run_from(self._old, samples[index], olds, [output.old])
+                (new,) = self._trial.run_from(self._new, samples[index], news, [output.new])
                 runs.append((old, new))
         return [old for old, _ in runs], [new for _, new in runs]
 
