@@ -67,6 +67,12 @@ def test_a_change_that_only_a_later_call_shows(ends, patch, runs):
     assert f"shows in run {runs * len(ends)} of a session" in refusal("model", f"{patch}; expect unchanged", 3)
 
 
+def test_a_later_change_is_traced_to_its_statement():
+    export(step=delayed)
+    patch = "replace *::kept with Neg(_)\nreplace *::kept with Mul(_, 1)\nexpect unchanged"
+    assert "the cause is <text>:1:1" in refusal("model", patch, 3)
+
+
 def clear(x, state, _):
     state.assign(tf.zeros([1, 4]))
     return -x

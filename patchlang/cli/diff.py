@@ -45,7 +45,8 @@ def run(arguments: Namespace) -> int:
     purpose = f"{_OPENING} {old.name} into {new.name}."
     if old.bundle:
         purpose += " Apply it with -o FILE.pb, which freezes."
-    text = "\n".join([*comment(purpose), *found.guard, *found.statements, ""])
+    lines = [*(line for remark in found.remarks for line in comment(remark)), *found.statements]
+    text = "\n".join([*comment(purpose), *found.guard, *lines, ""])
     written = []
     if output:
         files = {npz: [found.weights]} if found.weights else {}
@@ -53,16 +54,16 @@ def run(arguments: Namespace) -> int:
         write_files(output.parent, files)
         written = [str(output.parent / name) for name in reversed(files)]
     if arguments.json:
-        terminal.print_json({"ok": not found.statements, "statements": found.statements, "written": written})
+        facts = {"statements": found.statements, "remarks": list(found.remarks), "written": written}
+        terminal.print_json({"ok": not lines, **facts})
     elif output:
-        remarks = [line.removeprefix("# ") for line in found.statements if line.startswith("#")]
-        count = counted(len(found.statements) - len(remarks), "statement")
-        terminal.print_lines([*remarks, f"wrote {' and '.join(written)} ({count})"])
-    elif found.statements:
-        terminal.print_lines("\n".join(found.statements).split("\n"))
+        count = counted(len(found.statements), "statement")
+        terminal.print_lines([*found.remarks, f"wrote {' and '.join(written)} ({count})"])
+    elif lines:
+        terminal.print_lines("\n".join(lines).split("\n"))
         if found.weights:
             print(f"-o FILE also writes {npz}", file=sys.stderr)
-    return int(bool(found.statements))
+    return int(bool(lines))
 
 
 def _weights_name(patch: Path | None) -> str:

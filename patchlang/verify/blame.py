@@ -17,6 +17,7 @@ from .claims import Feed
 from .comparison import Comparison
 from .findings import Finding
 from .lineage import Pair
+from .streams import Stream
 from .trial import Trial, is_fetchable
 
 _CHUNK = 32  # tensors to fetch at once
@@ -26,9 +27,11 @@ class Blame:
     def __init__(self, bench: Bench, feeds: Mapping[Ref, Feed], tolerance: float | None) -> None:
         self._bench, self._feeds, self._tolerance = bench, feeds, tolerance
 
-    def notes(self, before: Snapshot, after: Snapshot, old: Tensor) -> list[str]:
+    def notes(self, before: Snapshot, after: Snapshot, old: Tensor, is_late: bool) -> list[str]:
         """Why a tensor of `before` has changed by `after`."""
         self._bench.progress("looking for the cause")
+        if is_late and not ((whole := self._compare(before, after, old)) and whole[1].status == "changed"):
+            return []  # it takes calls of other signatures to show
         history = [before, *after.since(before)]
         good, bad = 0, len(history) - 1
         while bad - good > 1:
@@ -40,7 +43,7 @@ class Blame:
         origin, notes = next(iter(culprit.origins.values()), None), []
         start = self._counterpart(before, previous, old)
         tried = self._compare(previous, culprit, start) if start else None
-        if tried and tried[1].at and (divergence := self._first_divergence(*tried, culprit)):
+        if tried and tried[1].at and not is_late and (divergence := self._first_divergence(*tried, culprit)):
             tensor, error = divergence
             origin = nearest_origin(tensor.node, [culprit]) or origin
             notes.append(
@@ -56,8 +59,9 @@ class Blame:
     def _compare(self, before: Snapshot, after: Snapshot, old: Tensor) -> tuple[Comparison, Finding] | None:
         with suppress(CheckError):
             if new := self._counterpart(before, after, old):
-                comparison = Comparison(self._bench, self._bench.lineage(before, after), self._feeds, [Pair(old, new)])
-                return comparison, comparison.judge(Pair(old, new), self._tolerance)
+                pair = Pair(old, new)
+                comparison = Comparison(self._bench, self._bench.lineage(before, after), self._feeds, [pair])
+                return comparison, Stream(self._bench, [comparison]).judge(comparison, pair, self._tolerance)
         return None
 
     def _first_divergence(

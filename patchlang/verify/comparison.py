@@ -57,11 +57,10 @@ class Comparison:
             cause = f" ({fault.message})" if fault else ""
             return Finding("unchecked", detail=f"the original does not run{cause}, so there is nothing to compare with")
         finding = self._by_values(old, pair, tolerance)
-        if finding.error and tolerance is None:
-            is_changed = finding.status == "changed"
-            finding = (
-                self._by_quantisers(old, pair, finding) if is_changed else parts.judge(self.trial, old, pair)
-            ) or finding
+        if finding.error and tolerance is None and finding.status == "changed":
+            finding = self._by_quantisers(old, pair, finding) or finding
+        elif finding.error and tolerance is None:
+            finding = parts.judge(self.trial, old, pair) or finding
         if finding.status != "changed":
             finding = stubs.judge(self.trial, old, pair, tolerance) or finding
         if finding.status == "unchanged":
@@ -108,11 +107,8 @@ class Comparison:
         witnesses = list(dict.fromkeys(self._unbypassed(side, witness, tolerance) for witness in witnesses))
         findings = [measured(self.trial, side, witness, tolerance) for witness in witnesses]
         changed = next((finding for finding in findings if finding.status == "changed"), None)
-        if strong and not changed:
-            return own
-        if strong and any(
-            measured(self.trial, side, each, tolerance, strong).status == "changed" for each in witnesses
-        ):
+        on_strong = (measured(self.trial, side, witness, tolerance, strong) for witness in witnesses)
+        if strong and (not changed or any(finding.status == "changed" for finding in on_strong)):
             return own
         if changed and changed.at:
             changed.notes.append(f"its own values are {why}, so this is measured at {changed.at.new}")

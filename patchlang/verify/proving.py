@@ -94,11 +94,11 @@ def _changed(check: Check, claim: Unchanged, feeds: Mapping[Ref, Feed], changed:
         _passing([None if each.is_late else each.error for each in changed.values()]),
         claim.span.source.name,
     )
-    blame = Blame(check.bench, feeds, claim.tolerance)  # which goes by single runs
+    blame = Blame(check.bench, feeds, claim.tolerance)
     return CheckError(
         f"{name} has changed{how}",
         *finding.notes,
-        *([] if finding.is_late else blame.notes(claim.before, claim.graph, pair.old)),
+        *blame.notes(claim.before, claim.graph, pair.old, finding.is_late),
         f"{listing(others)} {'has' if len(others) == 1 else 'have'} changed too" if others else None,
         f"{passing}, in a copy of {library()[source]}" if passing and source in library() else passing,
     )

@@ -12,7 +12,7 @@ from ..graph import attrs
 from ..graph.arrays import Array
 from ..graph.node import Node, Tensor
 from ..runtime.process import RunError
-from .findings import Finding, compared
+from .findings import Finding, compared, measured
 from .inputs import Sample
 from .lineage import Pair
 from .trial import Side, Trial, is_fetchable
@@ -43,17 +43,15 @@ def _crowds(trial: Trial, side: Side, old: Node, new: Node) -> Iterator[tuple[Sa
         return
     side.fetch(old.inputs)
     trial.new.fetch(new.inputs)
-    differing = [
-        pair for pair in inputs if compared(pair, side[pair.old], trial.new[pair.new], None).status == "changed"
-    ]
+    differing = [pair for pair in inputs if measured(trial, side, pair, None).status == "changed"]
     boxes, scores = inputs[:2]
     # If these differ, the edit is meant to suit them, as when a sigmoid has moved behind the op.
     if boxes in differing or scores in differing or (not differing and attrs.same_settings(old, new)):
         return
     rng, index = np.random.default_rng(0), int(np.argmax([value.size for value in side[scores.old]]))
     settings = [(side[pair.old][index].item(), trial.new[pair.new][index].item()) for pair in differing]
+    like = side[scores.old][index]
     for low, high in _ranges(side[scores.old], settings) * _CROWDS:
-        like = side[scores.old][index]
         crowd, drawn = _boxes(side[boxes.old][index], rng), rng.uniform(low, high, like.shape).astype(like.dtype)
         yield trial.samples[index], {boxes.old: crowd, scores.old: drawn}, {boxes.new: crowd, scores.new: drawn}
 

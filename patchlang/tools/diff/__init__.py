@@ -42,6 +42,7 @@ class Difference:
     statements: list[str]
     weights: bytes | None  # the .npz file that they load
     guard: Sequence[str] = ()  # what a stored patch says first
+    remarks: Sequence[str] = ()  # on signatures
 
 
 @dataclass

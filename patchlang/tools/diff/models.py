@@ -12,7 +12,6 @@ from ...formats.models import with_signature
 from ...freezing import frozen
 from ...runtime.client import TensorFlow
 from ...wording import listing
-from ..spelling import comment
 from . import Difference, diff
 
 
@@ -42,4 +41,4 @@ def diff_models(
             raise
     if found.statements and (waiting or key != DEFAULT_SIGNATURE):
         remarks.append(f"This is for --signature {key}." + (f" Not compared: {listing(waiting)}." if waiting else ""))
-    return replace(found, statements=[line for remark in remarks for line in comment(remark)] + found.statements)
+    return replace(found, remarks=remarks)
