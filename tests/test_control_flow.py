@@ -237,7 +237,8 @@ def test_a_dimension_that_a_loop_still_fixes_cannot_be_freed():
         return graph_of(lambda: tf.map_fn(step, placeholder(shape=(size, 4))))
 
     assert run(patched(mapped(2), "inputs x: [-1, 4]", verify=False), "y", x=X).shape == (2, 4)
-    assert "past the old size" in refusal(mapped(2), "inputs x: [-1, 4]", 3)
+    message = refusal(mapped(2), "prune\ninputs x: [-1, 4]\nfold constants", 3)
+    assert "past the old size" in message and "<text>:2:1" in message
     fixed = patched(mapped(None), "inputs x: [2, 4]")
     assert_close(run(patched(fixed, "inputs x: [-1, 4]"), "y", x=X), np.tanh(X) - 0.25)
 

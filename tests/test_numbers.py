@@ -37,6 +37,12 @@ def test_whole_numbers_overflow_a_narrower_type(dtype, narrow):
     assert_caught(graph, f"rewire input 0 of Cast() to Cast(_, DstT={narrow})", x=np.arange(16).reshape(4, 4) * 50)
 
 
+@pytest.mark.parametrize("name", "abcdefgh")
+def test_a_lone_number_is_tried_with_both_signs(name):
+    graph = graph_of(lambda: tf.sinh(placeholder(name, ()), "odd"))
+    assert_caught(graph, "replace odd with Abs(_)", **{name: np.float32(-1)})
+
+
 def detections(wrap, threshold=0.3):
     def best(x):
         corners, scores = tf.sigmoid(x[:, :4]), tf.sigmoid(x[:, 4] - 4)

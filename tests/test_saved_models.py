@@ -160,6 +160,38 @@ def test_a_function_that_no_signature_calls_is_left_out():
     assert_close(run(read("frozen.pb"), "y", first="init_all_tables", word=words), noise(4, 3)[[1, 3, 0]].clip(0))
 
 
+@pytest.mark.parametrize("patch", ["fold constants", "set op = Sin on Tanh()"])
+@pytest.mark.parametrize("size", [3, None])
+@pytest.mark.parametrize("is_wrapper", [False, True])
+def test_a_function_that_is_edited_for_one_size_is_not_left_for_others(patch, size, is_wrapper):
+    model = tf.Module()
+
+    def taking(size, function):
+        return tf.function(function, input_signature=[tf.TensorSpec([size], name="x")], autograph=False)
+
+    model.mean = taking(None, lambda x: tf.tanh(x) / tf.cast(tf.shape(x)[0], tf.float32) * tf.square(2.0))
+    model.serve = taking(size, lambda x: model.mean(x) if is_wrapper else model.mean(x) - model.mean(x * x))
+    model.other = taking(6, lambda x: model.mean(x))
+    tf.saved_model.save(model, "model", model.serve)
+    report = patchlang.apply("model", text=patch, output="out").report
+    loaded, x = tf.saved_model.load("out"), noise(6)
+    assert_close(loaded.serve(x[:3]), loaded.signatures["serving_default"](x=x[:3])["output_0"])
+    if size:
+        assert not hasattr(loaded, "mean") and not hasattr(loaded, "other") and "model.mean" in str(report)
+    else:
+        assert_close(loaded.other(x), (np.sin(x) if "Sin" in patch else np.tanh(x)) * 4 / 6)
+
+
+def test_python_is_not_told_a_shape_that_may_have_changed():
+    model = tf.Module()
+    rounds = tf.function(lambda x: tf.while_loop(lambda i, _: i < 2, lambda i, h: (i + 1, tf.tanh(h)), [0, x])[1])
+    model.serve = tf.function(lambda x: rounds(tf.nn.relu(x)), input_signature=[tf.TensorSpec([2, 4], name="x")])
+    tf.saved_model.save(model, "model", model.serve)
+    patchlang.apply("model", text="replace Relu() with Tile(_, [1, 2])", output="out")
+    serve = tf.saved_model.load("out").signatures["serving_default"]
+    assert list(tf.function(lambda x: tf.shape(serve(x=x)["output_0"]))(X)) == [2, 8]
+
+
 def test_an_asset_that_leads_out_of_the_model_is_not_read(cli):
     module = Twofold()
     tf.saved_model.save(module, "model", module.__call__)

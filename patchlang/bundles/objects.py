@@ -10,32 +10,28 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..formats.bundle import INIT_SIGNATURE
-from ..graph import attrs, schema, shapes, walk
-from ..graph.function import Function
+from ..graph import attrs, schema, walk
 from ..graph.graph import split_port
-from ..graph.model import Model
-from ..graph.node import Node
-from ..runtime.shapes import Shapes, claimed
+from ..runtime.values import Values
 from ..wording import listing
+from .staleness import Staleness
 from .survivors import Survivors
-from .tracing import only_calls
 
 _RESOURCE_FUNCTIONS = ("_create_resource", "_initialize", "_destroy_resource")
 
 
-def update(meta: Any, survivors: Survivors, inferred: Shapes) -> Iterator[str]:
+def update(meta: Any, survivors: Survivors, values: Values) -> Iterator[str]:
     """Gives what a user must know."""
     if not meta.HasField("object_graph_def"):
         return
-    edited = survivors.patched.functions_unlike(survivors.whole)
-    reshaped = {name for name in edited if _is_reshaped(survivors.whole, inferred, name)}
-    if _is_main_edited(survivors) or reshaped & _served(survivors.patched):
+    staleness = Staleness(survivors, values)
+    if staleness.is_total():
         _list_variables(meta, survivors)
         _drop_objects(meta)
         yield "the patch edits the main graph or an output's shape, so Python loads only signatures and variables"
         return
     graph, signatures = meta.object_graph_def, list(meta.signature_def)
-    stale = _stale(survivors, edited, reshaped) | _drop_lost_captures(graph, survivors)
+    stale = staleness.unlike() | staleness.specialised(_exposed(graph)) | _drop_lost_captures(graph, survivors)
     for node in graph.nodes:
         if node.HasField("constant"):  # the loader takes its value from the main graph
             node.constant.operation = survivors.keep(node.constant.operation)
@@ -119,70 +115,11 @@ def _drop_objects(meta: Any) -> None:
         del meta.signature_def[INIT_SIGNATURE]
 
 
-def _served(model: Model) -> set[str]:
-    """The functions that signatures call, directly or through wrappers."""
-    called = [function for node in model.calls.within(model.main) for function in model.calls.callees(node)]
-    return {function.name for function in called} | {core for function in called for core in _cores(function)}
-
-
-def _cores(function: Function) -> list[str]:
-    """The function itself or, if it is a wrapper, those that do its work."""
-    model = function.model
-    found = walk.reach(
-        [function],
-        lambda f: [g for n in model.calls.within(f) for g in model.calls.callees(n)] if only_calls(f) else [],
-    )
-    return [each.name for each in found if not only_calls(each)]
-
-
-def _is_reshaped(whole: Model, inferred: Shapes, name: str) -> bool:
-    """Whether a function's results no longer have the shapes that its Python object states."""
-    if name not in whole.library:
-        return False
-    pairs = zip(whole.function(name).outputs, inferred.model.function(name).outputs, strict=False)
-    stated = [(claims[old.port], new) for old, new in pairs if old.port < len(claims := claimed(old.node))]
-    return any(shapes.conflict(shape, inferred.shape(new)) for shape, new in stated)
-
-
-def _is_main_edited(survivors: Survivors) -> bool:
-    before, after = survivors.lineage.before, survivors.patched
-
-    def wiring(node: Node) -> object:
-        return [tensor.ref for tensor in node.inputs]
-
-    def is_same(node: Node) -> bool:
-        old = before.tensor((node.id, 0))
-        return old is not None and wiring(old.node) == wiring(node) and attrs.same_settings(old.node, node)
-
-    ends = [{result.id: wiring(result) for result in model.main.results} for model in (before, after)]
-    needed = walk.reach([tensor.node for tensor in after.main.outputs], walk.data_producers)
-    return ends[0] != ends[1] or not all(map(is_same, needed))
-
-
-def _stale(survivors: Survivors, edited: set[str], reshaped: set[str]) -> set[str]:
-    """The functions that a caller could tell from the patched graph.
-
-    What does the work for a signature is as patched. Any other function is stale if it does work that the patch
-    has not seen, if it calls an edited function's callee without going through the edit, or if its results have
-    other shapes now.
-    """
-    whole, patched = survivors.whole, survivors.patched
-    seen, served = {graph.name for graph in patched.graphs()}, _served(patched)
-    # An edit in a caller does not reach those who call the same function by another way.
-    below = {name: _closure(patched, name) for name in edited if not only_calls(patched.function(name))}
-
-    def is_stale(name: str) -> bool:
-        model = patched if name in seen else whole
-        unserved = [core for core in _cores(model.function(name)) if core not in served]
-        inner = {each for core in unserved for each in _closure(model, core)}
-        is_bypassed = any(inner & called for caller, called in below.items() if caller not in inner)
-        return is_bypassed or not inner <= seen or bool(reshaped & set(unserved))
-
-    return set(filter(is_stale, whole.library)) - served if edited else set()
-
-
-def _closure(model: Model, name: str) -> set[str]:
-    return {name, *(function.name for function in model.calls.reached_by(model.calls.within(model.function(name))))}
+def _exposed(graph: Any) -> dict[str, int]:
+    """The functions of its objects, signatures aside, each with the number of tensors that it captures."""
+    maps = [node for node in graph.nodes if node.user_object.identifier == "signature_map"]
+    signatures = {name for node in maps for child in node.children for name in _functions(graph.nodes[child.node_id])}
+    return {name: len(each.bound_inputs) for name, each in graph.concrete_functions.items() if name not in signatures}
 
 
 def _functions(node: Any) -> list[str]:

@@ -66,7 +66,7 @@ def repack(unpacked: Unpacked, job: Job, lineage: Lineage) -> Repacked:
         for table, key in [(meta.signature_def, TRAIN_SIGNATURE), *((meta.collection_def, k) for k in _TRAIN_OPS)]:
             table.pop(key, None)
     notes += collections.update(meta, survivors)
-    notes += objects.update(meta, survivors, job.shapes)
+    notes += objects.update(meta, survivors, job.values)
     if is_edited and (
         lost := gradients.custom(lineage.before) - (gradients.custom(lineage.after) - survivors.lost_gradients)
     ):

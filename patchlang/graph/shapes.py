@@ -32,11 +32,6 @@ def implies(shape: Shape, claim: Shape) -> bool:
     return len(shape) == len(claim) and all(c in (-1, s) for s, c in zip(shape, claim, strict=True))
 
 
-def conflict(first: Shape, second: Shape) -> bool:
-    """Whether no tensor could have both shapes."""
-    return not implies(merged(first, second), second)
-
-
 def merged(first: Shape, second: Shape) -> Shape:
     """All that two shapes say. Where they conflict, the first wins."""
     if first is None or second is None or len(first) != len(second):

@@ -155,4 +155,4 @@ def _readable(text: str) -> str:
     text = re.split(
         r"\n|\s*\[\[|; NodeDef: |; Op<| in binary running on| and with (?:input tensors|computed)", text.strip()
     )[0]
-    return re.sub(r"\{\{(?:function_)?node ([^}]+)\}\}", r"\1", text)[:400].rstrip(". ")
+    return re.sub(r"\{\{function_node [^}]+\}\} ?|\{\{node ([^}]+)\}\}", r"\1", text)[:400].rstrip(". ")

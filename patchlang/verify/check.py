@@ -167,6 +167,8 @@ class Check:
             failure = CheckError(f"the {self._adjective} graph does not {verb}{place}: {error.message}", *error.notes)
             if verb == "import" and self._fails_alike(error):
                 failure.notes.append("the original has this fault too")
+            elif error.span:
+                failure.span = error.span
             elif origin := node and nearest_origin(node, snapshot.since(self.original)):
                 if point:
                     failure.span = origin.span

@@ -63,6 +63,8 @@ class InputMaker:
             return encoded(self.hint, shape, rng, self.tf)
         element = arrays.numpy_type(self.dtype)
         values = np.asarray(_numbers(self.hint, self.dtype, shape, scale, rng))
+        if scale is Scale.WIDE and self.dtype.kind == "float" and self.hint.fixed is None and not self.hint.bounds:
+            values = np.copysign(values, -self.draw(shape, Scale.UNIT))  # so that each value has had both signs
         if self.hint.padding is not None and scale is Scale.UNIT:
             _pad(values, self.hint.padding)
         if self.dtype.kind == "complex":

@@ -9,7 +9,7 @@ from ..graph.arrays import Array
 from ..graph.node import Node, Tensor
 from ..runtime.process import RunError
 from ..wording import listing
-from .blame import node_named
+from .blame import nearest_origin, node_named
 from .feeds import Scale
 from .inputs import Sample
 from .trial import Trial, is_fetchable
@@ -41,6 +41,8 @@ def try_freed_dimensions(trial: Trial) -> str | None:
             raise RunError("it ignores what lies past the old size, since a loop has a fixed number of rounds")
     except RunError as error:
         error.notes.append(f"the patch frees a dimension, so the graph was also run with {told}")
+        if origin := nearest_origin(next(iter(sizes)).node, trial.lineage.history):
+            error.span = origin.span
         failed = node_named(trial.lineage.after, error.node)
         if blamed := next(filter(_is_fixed_reshape, walk.reach([failed] if failed else [], walk.data_producers)), None):
             error.notes.append(f"{blamed} is a Reshape that still fixes it")
