@@ -1,13 +1,13 @@
 """Times every command, pass and library patch on small and large models, to show how the cost grows.
 
-python benchmarks/growth.py [tiny|transformer|nodes|flows|megabytes ...] [WORD ...]
+python benchmarks/growth.py [tiny|transformer|nodes|flows|megabytes ...] [WORD ...] [RUNS]
 
-A WORD keeps only the jobs that have it in their name.
+A WORD keeps only the jobs that have it in their name. With RUNS, each takes the best of so many.
 """
 
 import sys
 
-from measure import cost
+from measure import best, cost
 from models import BUILD, model
 from run import OUT, RELUS
 
@@ -47,7 +47,11 @@ def jobs(name):
     return {name: ["-m", "patchlang", *words] for name, words in commands.items()} | scripts
 
 
-def measured(name, arguments):
+def measured(name, arguments, runs):
+    return best([once(name, arguments) for _ in runs])
+
+
+def once(name, arguments):
     """Replacing an older output would time the disk, since the new one is then synced."""
     if name not in ("diff", "convert back"):  # which read what the job before them wrote
         (BUILD / "out.pbtxt").unlink(missing_ok=True)
@@ -63,14 +67,15 @@ def ratios(small, large):
 
 
 if __name__ == "__main__":
-    words = [word for word in sys.argv[1:] if word not in SIZES]
+    words = [word for word in sys.argv[1:] if word not in SIZES and not word.isdigit()]
+    runs = range(max(map(int, filter(str.isdigit, sys.argv[1:])), default=1))
     for kind in [kind for kind in sys.argv[1:] if kind in SIZES] or SIZES:
         tables = [jobs(name) for name in SIZES[kind]]
         names = [name for name in tables[0] if any(word in name for word in words or [""])]
         print(f"\n| {kind} | {' | '.join(SIZES[kind])} | Growth |\n|---|{'---|' * len(tables)}---|", flush=True)
-        smaller = [{name: measured(name, table[name]) for name in names} for table in tables[:-1]]
+        smaller = [{name: measured(name, table[name], runs) for name in names} for table in tables[:-1]]
         for name in names:
-            costs = [*(each[name] for each in smaller), measured(name, tables[-1][name])]
+            costs = [*(each[name] for each in smaller), measured(name, tables[-1][name], runs)]
             growth = ratios(*costs) if smaller else ""
             cells = [str(each) + f" (exit {each.code})" * bool(each.code) for each in costs]
             print(f"| {name} | {' | '.join(cells)} | {growth} |", flush=True)

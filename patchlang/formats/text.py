@@ -28,6 +28,7 @@ from .wire import Chunk
 _MARK = uuid.uuid4().hex
 _MARKER = re.compile(f"({_MARK}-[0-9]+)")
 _OPENING = re.compile(rb'tensor_content\s*:\s*"')
+_CLOSING = re.compile(rb"\n[ \t]*}[ \t\r]*\n")
 _GOES_ON = re.compile(rb"""\s*["'#]""")
 _BACKSLASH = ord("\\")
 _BLOCK = 2**18
@@ -159,18 +160,23 @@ def _tensors(graph: GraphDef, more: Sequence[NodeDef] = ()) -> Iterator[TensorPr
                 holders += attr.list.func
 
 
-def _pieces(file: BinaryIO) -> Iterator[bytes]:
-    """Each ends with a closing brace, since a string may go on in the next line."""
-    while (parts := [file.read(_PIECE)])[0]:
-        for line in file:
-            parts.append(line)
-            if line.strip() == b"}" and len(parts) > 2:  # the first is only the end of a line
-                break
-        yield b"".join(parts)
-        uncache(file)
+def _pieces(file: BinaryIO) -> Iterator[bytearray]:
+    """Each ends with a closing brace, since a string may go on in the next line.
+
+    Reading by lines would copy each long string several times.
+    """
+    piece = bytearray()
+    while block := file.read(_PIECE):
+        closing = _CLOSING.search(block, line_end) if (line_end := block.find(b"\n")) >= 0 else None
+        piece += block[: closing.end()] if closing else block
+        if closing:
+            yield piece
+            uncache(file)
+            piece = bytearray(block[closing.end() :])
+    yield piece
 
 
-def _skeleton(data: bytes, blobs: dict[str, _Blob], keeps_spelling: bool) -> bytes:
+def _skeleton(data: bytes | bytearray, blobs: dict[str, _Blob], keeps_spelling: bool) -> bytes:
     view, parts = memoryview(data), list[Chunk]()
     done = position = 0
     while opening := _OPENING.search(data, position):
@@ -192,7 +198,7 @@ def _add(blobs: dict[str, _Blob], blob: _Blob) -> bytes:
     return marker.encode()
 
 
-def _closing_quote(data: bytes, start: int) -> int:
+def _closing_quote(data: bytes | bytearray, start: int) -> int:
     """Where the string that starts here ends; `start` if it does not end on its line."""
     quote = start - 1
     while (quote := data.find(b'"', quote + 1)) >= 0:
