@@ -84,7 +84,7 @@ def doubling(depth):
     graph, floats = graph_of(placeholder), [{"name": "x", "type": 1}]
     for level in range(depth):
         op, result = (f"f{level - 1}", "y") if level else ("Neg", "y")
-        typed = {"op": op, "attr": {} if level else {"T": {"type": 1}}}
+        typed = {"op": op, "attr": {} if level else {"T": v1.AttrValue(type=1)}}
         body = [{"name": "a", "input": ["x"], **typed}, {"name": "b", "input": [f"a:{result}:0"], **typed}]
         signature = {"name": f"f{level}", "input_arg": floats, "output_arg": [{"name": "y", "type": 1}]}
         graph.library.function.add(signature=signature, node_def=body, ret={"y": "b:y:0"})
