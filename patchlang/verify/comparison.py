@@ -213,7 +213,7 @@ class Comparison:
 def _is_called(kinds: Collection[str], side: Side) -> bool:
     """Whether one of these ops runs inside a function."""
     model = side.session.model
-    holders = {graph for graph in model.graphs()[1:] if any(map(graph.by_op.get, kinds))} if model.library else set()
+    holders = {graph for graph in model.graphs()[1:] if any(map(graph.by_op.get, kinds))}
     return bool(holders) and not holders.isdisjoint(model.calls.reached_by(filter(calls.is_call, side.session.nodes)))
 
 

@@ -45,6 +45,7 @@ def judge(trial: Trial, side: Side, pair: Pair) -> Finding | None:
 def _dwarfed(tensor: Tensor, values: Sequence[Array], inferred: Shapes) -> Iterator[Part]:
     """Those so much smaller than the whole that its tolerance would hide a change in them."""
     joins = [each.node for each in islice(walk.reach([tensor], _arranged), _MOST_STEPS) if each.node.op in _JOINS]
+    wholes = list(map(measures.magnitude, values)) if joins else []
     for sizes in dict.fromkeys(_sizes(join, inferred) for join in joins):
         # The axis may have moved since the join, so it is known by its size.
         fits = [
@@ -52,7 +53,7 @@ def _dwarfed(tensor: Tensor, values: Sequence[Array], inferred: Shapes) -> Itera
         ]
         for part in (Part(axis, *ends) for axis in fits for ends in pairwise([0, *accumulate(sizes)])):
             pieces = list(map(part.of, values))
-            is_small = any(_DWARFED * measures.magnitude(part.of(v)) < measures.magnitude(v) for v in values)
+            is_small = any(_DWARFED * measures.magnitude(p) < whole for p, whole in zip(pieces, wholes, strict=True))
             if is_small and not measures.defect(pieces):
                 yield part
 

@@ -90,17 +90,16 @@ def _changed(check: Check, claim: Unchanged, feeds: Mapping[Ref, Feed], changed:
     name = str(pair.new) if str(pair.old) == str(pair.new) else f"{pair.new} (once {pair.old})"
     how = f": {finding.detail}" if finding.detail else f", by {finding.error:.2g} of its largest value"
     others = [str(other.new) for other in changed if other != pair]
-    passing, source = (
-        _passing([None if each.is_late else each.error for each in changed.values()]),
-        claim.span.source.name,
-    )
+    passing = _passing([None if each.is_late else each.error for each in changed.values()])
+    if passing and (path := library().get(claim.span.source.name)):
+        passing += f", in a copy of {path}"
     blame = Blame(check.bench, feeds, claim.tolerance)
     return CheckError(
         f"{name} has changed{how}",
         *finding.notes,
         *blame.notes(claim.before, claim.graph, pair.old, finding.is_late),
         f"{listing(others)} {'has' if len(others) == 1 else 'have'} changed too" if others else None,
-        f"{passing}, in a copy of {library()[source]}" if passing and source in library() else passing,
+        passing,
     )
 
 

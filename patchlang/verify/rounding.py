@@ -42,8 +42,9 @@ def tipping(trial: Trial, side: Side, ends: Sequence[Pair], varies: Callable[[Te
     olds, news = zip(*(pair for pair in pairs if all(map(is_fetchable, pair))), strict=True)
     with suppress(RunError):
         for sample in trial.samples:
-            given = dict(zip([pair.new for pair in steps], side.run(sample, [pair.old for pair in steps]), strict=True))
-            values = zip(side.run(sample, olds), trial.run_from(trial.new, sample, given, news), strict=True)
+            computed = side.run(sample, [*(pair.old for pair in steps), *olds])
+            given = {pair.new: value for pair, value in zip(steps, computed, strict=False)}
+            values = zip(computed[len(steps) :], trial.run_from(trial.new, sample, given, news), strict=True)
             if any(measures.distance(old, new) > measures.default_tolerance(old, new) for old, new in values):
                 return None
         return steps[-1].new
